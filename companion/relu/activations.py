@@ -56,13 +56,14 @@ def _sigmoid(device: Device, a: Array) -> Array:
     return values
 
 
+RELU = Activation(
+    apply=lambda device, a: device.rectify(a),
+    slope=lambda a, value: (value > 0).astype(float),
+    kernel=ARC_COSINE,
+    homogeneous=True,
+)
 _NAMED = {
-    "relu": Activation(
-        apply=lambda device, a: device.rectify(a),
-        slope=lambda a, value: (value > 0).astype(float),
-        kernel=ARC_COSINE,
-        homogeneous=True,
-    ),
+    "relu": RELU,
     "sigmoid": Activation(_sigmoid, slope=lambda a, value: value * (1 - value)),
     "softplus": Activation(_softplus, slope=lambda a, value: -np.expm1(-value)),
     "tanh": Activation(lambda device, a: device.xp.tanh(a), slope=lambda a, value: 1 - value**2),

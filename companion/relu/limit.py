@@ -47,7 +47,8 @@ def planar_fits(device: Device, activation: Activation, setting: Setting, sample
     used = np.flatnonzero(nonzero) if nonzero.any() else [0]
     neurons: Floats = activation.kernel.planar_neurons(seen[:, used])
     fits_in_memory(orthogonal_bytes(setting, len(neurons)), f"n={setting.n} in the plane")
-    stream = OrthogonalStream(device, activation, [xp.asarray(each[:, :, used]) for each in points])
+    in_plane = [xp.asarray(each[:, :, used]) for each in points]
+    stream = OrthogonalStream(device, activation, in_plane, len(neurons))
     for rows in device.panels(len(neurons), stream.tile):
         stream.absorb(xp.asarray(neurons[None, rows].mT), device.zeros(1, rows.stop - rows.start))
     return stream.fits(setting.ridges)

@@ -14,9 +14,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from companion.relu.activations import Activation
+from companion.relu.cross import Job, cross_sums
 from companion.relu.devices import Array, Device, Mask
 from companion.relu.fits import Fit, inverse_norm
-from companion.relu.panels import Cholesky, gram, product, times_vector
+from companion.relu.panels import Cholesky, gram, product
 from companion.relu.sample import TEST, TRAIN, Setting
 from companion.relu.streaming import GramStream
 
@@ -83,54 +84,49 @@ class MixedStream(GramStream):
     It divides them by their typical length, so that no choice of units can leave that precision's range.
     """
 
-    def __init__(self, device: Device, activation: Activation, points: Sequence[Array]) -> None:
+    def __init__(self, device: Device, activation: Activation, points: Sequence[Array], widest: int) -> None:
         assert activation.kernel is not None
         xp = device.xp
         squares = xp.vecdot(points[TEST], points[TEST])[:, :, None]
         self._unit = _root_or_one(device, xp.mean(squares, axis=1, keepdims=True))
         # A point's errors are proportional to its length, so this converts them to those of a typical point.
         self._to_typical = self._unit / _root_or_one(device, squares[:, :_CONTROLS, :])
-        super().__init__(device, activation, [points[TRAIN], points[TEST][:, :_CONTROLS, :], *points[2:]])
+        super().__init__(
+            device, activation, [points[TRAIN], points[TEST][:, :_CONTROLS, :], *points[2:]], widest
+        )
         limit = activation.kernel.matrix(device, points[TRAIN])
         factor = Cholesky(device, limit)
         self.promising = inverse_norm(device, limit, factor) < _PROMISING_INVERSE
         self._colour = factor.lower.mT
         self._whiten = device.only(self.promising, factor.whiten(device.identity(self.trials, self.n)).mT)
-        self._test = xp.astype(points[TEST] / self._unit, xp.float32)
-        self._whitened_cross = device.zeros(self.trials, self._test.shape[1], self.n)
-        self._test_teacher = device.zeros(*self._test.shape[:2])
+        rounded = xp.astype(points[TEST] / self._unit, xp.float32)
+        self._single = cross_sums(device, activation, rounded, self.n, self.widest)
 
-    def absorb(self, weights: Array, coefficients: Array) -> None:
-        super().absorb(weights, coefficients)
+    def _jobs(self, weights: Array, coefficients: Array, train: Array) -> list[Job]:
         device, xp = self.device, self.device.xp
-        whitened = xp.empty(self._train.shape, dtype=xp.float32)
-        weights, coefficients = xp.astype(weights, xp.float32), xp.astype(coefficients, xp.float32)
+        whitened = xp.empty(train.shape, dtype=xp.float32)
 
         def whiten(rows: slice) -> None:
-            exact = self._whiten[:, rows, : rows.stop] @ self._train[:, : rows.stop, :]
+            exact = self._whiten[:, rows, : rows.stop] @ train[:, : rows.stop, :]
             whitened[:, rows, :] = xp.astype(exact, xp.float32)
 
-        def add_test(rows: slice) -> None:
-            values = self.activation.apply(device, self._test[:, rows, :] @ weights)
-            self._test_teacher[:, rows] += times_vector(values, coefficients)
-            self._whitened_cross[:, rows, :] += values @ whitened.mT
-
         device.share(whiten, reversed(device.panels(self.n, device.panel // 4)))
-        device.share(add_test, device.panels(self._test.shape[1], 2 * device.panel))
+        rounded = xp.astype(weights, xp.float32), xp.astype(coefficients, xp.float32)
+        return super()._jobs(weights, coefficients, train) + self._single.jobs(*rounded, whitened)
 
     def teacher_values(self) -> list[Array]:
-        return [self.teacher[TRAIN], self._test_teacher * self._unit[:, :, 0], *self.teacher[2:]]
+        return [self.teacher[TRAIN], self._single.teacher * self._unit[:, :, 0], *self.teacher[2:]]
 
     def fits(self, ridges: tuple[float, ...]) -> Iterator[Fit]:
         fit = self._fit(self.device.xp.concat([self._colour * self._unit, self._cross], axis=1), ridges)
         if fit is None:
             return
         loadings, exact = fit.loadings[:, : self.n, :], fit.loadings[:, self.n :, :]
-        loading_errors = self._whitened_cross[:, :_CONTROLS, :] @ loadings - exact
+        loading_errors = self._single.cross[:, :_CONTROLS, :] @ loadings - exact
         teacher_errors = self.teacher_values()[TEST][:, :_CONTROLS] - self.teacher[TEST]
         yield RoundedFit(
             **vars(replace(fit, loadings=loadings, serves=fit.serves & self.promising)),
-            whitened_cross=self._whitened_cross,
+            whitened_cross=self._single.cross,
             errors=replace(fit, loadings=loading_errors * self._to_typical),
             teacher_errors=teacher_errors * self._to_typical[:, :, 0],
         )

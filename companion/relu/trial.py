@@ -105,7 +105,8 @@ class Batch:
             fits_in_memory(
                 orthogonal_bytes(setting, widths[-1]), f"n={setting.n} with ill-conditioned features"
             )
-        stream = kind(self.device, self.activation, self.points[: None if setting.target is None else 2])
+        points = self.points[: None if setting.target is None else 2]
+        stream = kind(self.device, self.activation, points, widths[-1])
         if isinstance(stream, MixedStream) and not stream.promising.any():
             return
         next_neurons = self.draws.neurons(setting.model.d)
