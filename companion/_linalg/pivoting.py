@@ -18,7 +18,7 @@ SOLVED, FAILED, PAUSED = 0, 1, 2
 _PATIENCE = 3  # block exchanges allowed without progress
 
 
-@kernel()
+@kernel(allocates=False)
 def resume_lcp(
     matrix: Floats,
     offset: Floats,
@@ -29,35 +29,33 @@ def resume_lcp(
     factor: Floats,
     order: NDArray[np.int64],
     rank: int,
+    work: Floats,
 ) -> tuple[int, int]:
     """Find x >= 0 with w = matrix @ x + offset >= 0 and x'w = 0, which minimises x'Mx / 2 + offset'x there.
 
     The size is `len(offset)`, and only that leading part of the other arrays is used. `free` holds a guess of
     where x is positive, and receives the answer, as does `x`. `factor` is that of the block `order[:rank]`,
-    which may be empty, and is kept up to date.
+    which may be empty, and is kept up to date. The vector `work` is overwritten.
 
     Returns the outcome and the new rank. It fails if a principal block is not positive definite to rounding,
     or after `max_rounds` rounds. Rather than spend over `max_work` multiply-adds on factors, it pauses, with
     its next guess in `free`.
     """
     size = len(offset)
-    solution = np.empty(size)
-    factored = np.empty(size, np.int64)  # flags, but one more type of array would take longer to compile
-    infeasible = np.empty(size, np.int64)
     fewest, patience = size + 1, _PATIENCE
     for _ in range(max_rounds):
         for i in range(size):
-            factored[i] = False
+            work[i] = free[i]  # until it has a place in `order`
         kept = ZERO  # rows of the factor stay valid up to the first index that has left
         while kept < rank and free[order[kept]]:
             kept += 1
         listed, rank = rank, ZERO
         for row in range(listed):
             if free[order[row]]:
-                order[rank], factored[order[row]] = order[row], True
+                order[rank], work[order[row]] = order[row], 0.0
                 rank += 1
         for i in range(size):
-            if free[i] and not factored[i]:
+            if work[i]:
                 order[rank] = i
                 rank += 1
         max_work -= (rank * rank * rank - kept * kept * kept) / 6
@@ -67,17 +65,17 @@ def resume_lcp(
             return FAILED, kept
 
         for row in range(rank):
-            solution[row] = -offset[order[row]]
-        solve_factored(factor, rank, solution)
+            work[row] = -offset[order[row]]
+        solve_factored(factor, rank, work)
         for i in range(size):
             x[i] = 0.0
         magnitude = 0.0
         for row in range(rank):
             j = order[row]
-            x[j] = solution[row]
+            x[j] = work[row]
             magnitude += abs(x[j]) * math.sqrt(matrix[j, j])
 
-        count = 0
+        count = last = 0
         for i in range(size):
             if free[i]:
                 feasible = x[i] >= 0.0
@@ -85,14 +83,16 @@ def resume_lcp(
                 rounding = ROUNDING * (abs(offset[i]) + magnitude * math.sqrt(matrix[i, i]))
                 feasible = offset[i] + dot(matrix[i], x, size) >= -rounding
             if not feasible:
-                infeasible[count] = i
-                count += 1
+                free[i], count, last = not free[i], count + 1, i
         if count == 0:
             return SOLVED, rank
         if count < fewest:
             fewest, patience = count, _PATIENCE
         else:
             patience -= 1
-        for position in range(0 if patience >= 0 else count - 1, count):
-            free[infeasible[position]] = not free[infeasible[position]]
+        if patience < 0:  # take back every exchange but the last
+            for i in range(last):
+                free[i] = False
+            for row in range(rank):
+                free[order[row]] |= order[row] < last
     return FAILED, rank

@@ -52,7 +52,8 @@ def _weights_by_block(block: Floats, y: Floats, fit_intercept: bool, factor: Flo
     x = np.zeros(n)
     for _ in range(ANCHORS):
         matrix, offset, x, free, order, anchor = pose(block, y, 0.0, fit_intercept, x)
-        if resume_lcp(matrix, offset, free, x, _PIVOT_ROUNDS, np.inf, factor, order, ZERO)[0] != SOLVED:
+        outcome, _ = resume_lcp(matrix, offset, free, x, _PIVOT_ROUNDS, np.inf, factor, order, ZERO, weights)
+        if outcome != SOLVED:
             break
         if fit_intercept:
             x[anchor] = -y[anchor] * dot(x, y, n)
@@ -118,7 +119,8 @@ def fits_by_inverse(
             for j in range(size):
                 matrix[i, j] = sign[i] * sign[j] * inverse[i, j]
         multiply(matrix, bound, offset)
-        if resume_lcp(matrix, offset, free, excess, _PIVOT_ROUNDS, work, factor, order, ZERO)[0] != SOLVED:
+        outcome, _ = resume_lcp(matrix, offset, free, excess, _PIVOT_ROUNDS, work, factor, order, ZERO, sign)
+        if outcome != SOLVED:
             return
         for i in range(n):
             row = rows[i]

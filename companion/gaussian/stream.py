@@ -63,7 +63,7 @@ def next_word(stream: Stream) -> np.int64:
     return word
 
 
-@inner_kernel
+@kernel(allocates=False)
 def draw_uniform(stream: Stream) -> float:
     """A uniform variable, strictly between 0 and 1."""
     return float((next_word(stream) >> 12) * 2.0**-52 + (0.5 + 2.0**-53))

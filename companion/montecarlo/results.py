@@ -1,5 +1,6 @@
 """Collect the pieces of a run into one labelled dataset."""
 
+import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +115,7 @@ class Results:
             each: self._tables[each].arrays[name] for each in shares if name in self._tables[each].arrays
         }
         merged, *others = arrays.values()
-        whole = sum(np.count_nonzero(shares[each]) for each in arrays) == np.prod(self._shape)
+        whole = sum(np.count_nonzero(shares[each]) for each in arrays) == math.prod(self._shape)
         if others or not whole:
             kind = np.result_type(*arrays.values())
             merged = np.full(
@@ -150,8 +151,8 @@ class Results:
                 array = realigned(array, labels[name], own)
             names = [axis.name for axis in own]
             array = array.reshape(*outer.values(), *inner.values(), *array.shape[array.ndim - len(own) :])
-            variable = xr.Variable([*outer, *inner, *names], array)
-            variables[name] = variable.transpose(*frame.dimensions, *names, "trial")
+            stored, shown = [*outer, *inner, *names], [*frame.dimensions, *names, "trial"]
+            variables[name] = xr.Variable(shown, array.transpose([stored.index(each) for each in shown]))
         coordinates = frame.coordinates | {"trial": (["trial"], np.arange(trials))}
         coordinates |= {name: ([name], axis.coordinate()) for name, axis in common.items() if axis.labels}
         if len(shares) > 1:

@@ -101,9 +101,10 @@ def against_small_p(workload, grid, huge, **options):
 
 
 def first_call(cache):
-    """A new process, which keeps its bytecode and its compiled kernels in `cache`."""
-    places = {"NUMBA_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
-    subprocess.run([sys.executable, "-c", FIRST_CALL], env=os.environ | places, check=True)
+    """A new process, which keeps its compiled kernels in `cache`."""
+    subprocess.run(
+        [sys.executable, "-c", FIRST_CALL], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
+    )
 
 
 def rows():

@@ -11,7 +11,7 @@ def solve(matrix, offset, guess=None, max_rounds=10_000):
     x = np.full(len(offset), np.nan)
     posed = np.array(matrix, float), np.array(offset, float)
     factor, order = np.empty((len(x), len(x))), np.empty(len(x), np.int64)
-    return resume_lcp(*posed, free, x, max_rounds, np.inf, factor, order, 0)[0] == SOLVED, x, free
+    return resume_lcp(*posed, free, x, max_rounds, np.inf, factor, order, 0, x.copy())[0] == SOLVED, x, free
 
 
 def problem(rng, size, spare=1):
@@ -85,7 +85,7 @@ def test_a_paused_solve_resumes_to_the_same_answer():
     free, x, factor, order = np.ones(40, bool), np.empty(40), np.empty((40, 40)), np.empty(40, np.int64)
     outcome, rank, calls = PAUSED, 0, 0
     while outcome == PAUSED:  # enough work for one whole factorisation
-        outcome, rank = resume_lcp(matrix, offset, free, x, 100, 40**3 / 6, factor, order, rank)
+        outcome, rank = resume_lcp(matrix, offset, free, x, 100, 40**3 / 6, factor, order, rank, np.empty(40))
         calls += 1
     assert outcome == SOLVED
     assert calls > 1

@@ -156,6 +156,7 @@ def svm_trials(stream: Stream, later: Stream, trials: Trials, span: Span, known:
                 cholesky,
                 order,
                 count_outside,
+                vectors[0],
             )
             if outcome != SOLVED:
                 return IMPRECISE

@@ -135,7 +135,7 @@ def refine(
                 guessed += free[i]
             if n <= p + anchored or guessed <= _CROWDED * p:
                 outcome, rank = resume_lcp(
-                    matrix, offset, free, x, _PIVOT_ROUNDS, _WORK_PER_CALL, factor, order, rank
+                    matrix, offset, free, x, _PIVOT_ROUNDS, _WORK_PER_CALL, factor, order, rank, solved
                 )
             if outcome != SOLVED:
                 return Refined(outcome, 0.0, math.inf, math.inf, 0.0)
