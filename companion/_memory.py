@@ -1,15 +1,17 @@
-"""Refuse a job at once if it cannot fit in memory."""
+"""Refuse a job at once if it cannot fit in memory, and keep freed memory for the next one."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 _NEGLIGIBLE_BYTES = 2**22
+_REUSED_BYTES = 2**24
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 # By controller, which is "" in cgroups version 2: the file of the limit, the file of the use, and the prefix
@@ -33,8 +35,8 @@ def _room_in_cgroups() -> Iterator[int]:
             with suppress(OSError, ValueError):  # a group that is out of sight, or whose limit is "max"
                 limit, used = (int((group / name).read_bytes()) for name in (limit_file, use_file))
                 statistics = dict(map(str.split, (group / "memory.stat").read_text("ascii").splitlines()))
-                cache = sum(int(statistics.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
-                yield limit - used + cache  # cached files give way to a program
+                files = sum(int(statistics.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+                yield limit - used + files  # cached files give way to a program
 
 
 def _room_in_process() -> Iterator[int]:
@@ -78,3 +80,13 @@ def fits_in_memory(size: float, cause: str) -> int:
 def room_for(copies: int, size: float, cause: str) -> int:
     """How many of `copies` jobs fit in memory. Asking takes as long as a small sweep, so those do not ask."""
     return copies if copies * size < _NEGLIGIBLE_BYTES else min(copies, fits_in_memory(size, cause))
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Allocate and free one large array, which is never touched.
+
+    The GNU allocator hands freed memory back to the system once it exceeds twice the largest array freed so
+    far. In a fresh process every block of trials would then fault its pages in again, at twice the cost.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)

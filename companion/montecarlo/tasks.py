@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from companion._memory import reuse_freed_memory
 from companion._threads import checkpoint, single_blas_thread
 from companion.montecarlo.alignment import Axes, Labelled, Values, join, layout, require_layout
 from companion.montecarlo.generators import global_state, seed_globals
@@ -94,6 +95,7 @@ def perform(block: Block, spans: list[Span]) -> Outcome:
 
 def _perform(block: Block, spans: list[Span], prepare: Callable[[NDArray[np.uint32], int], None]) -> Outcome:
     outcome = Outcome()
+    reuse_freed_memory()
     with single_blas_thread:
         start, room = time.perf_counter(), _MAX_RESULT_BYTES
         for span in spans:

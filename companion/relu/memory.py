@@ -1,9 +1,6 @@
 """The peak memory of a trial, in bytes, and how many trials are run as one batch."""
 
 import math
-from functools import cache
-
-import numpy as np
 
 from companion.relu.approximation import POINTS_PER_NEURON
 from companion.relu.devices import CPU
@@ -12,17 +9,6 @@ from companion.relu.sample import Setting
 _BATCH_ENTRIES = 2**21  # in the arrays of a batch: enough to hide the cost of the calls, and few milliseconds
 _LARGEST_BATCH = 256
 _COPIES = 8  # of those entries, in the worst case: a QR factorisation followed by an SVD
-_REUSED_BYTES = 2**24
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Allocate and free one large array, which is never touched.
-
-    The GNU allocator hands freed memory back to the system once it exceeds twice the largest array freed so
-    far. In a fresh process every batch would then fault its pages in again, at twice the cost.
-    """
-    np.empty(_REUSED_BYTES, np.uint8)
 
 
 def _input_bytes(setting: Setting) -> float:

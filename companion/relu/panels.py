@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from companion._linalg.inverse_factor import factors_and_inverses
 from companion.relu.devices import Array, Device, Mask
 
 # Multiplying by a triangular block's inverse loses about this factor of accuracy over solving with the block.
@@ -86,6 +87,14 @@ def attempt(device: Device, operation: Callable[[Array], Array], stack: Array) -
     return device.xp.concat(results), np.concatenate(worked)
 
 
+def _factor_block(device: Device, stack: Array) -> tuple[Array, Array, Mask]:
+    """`factors_and_inverses` on any device. The standard's general inverse takes three times as long."""
+    if device.xp is np:
+        return factors_and_inverses(stack)
+    lower, definite = attempt(device, device.xp.linalg.cholesky, stack)
+    return lower, device.xp.linalg.inv(lower), definite
+
+
 class Cholesky:
     """The factor `lower` of `matrix + shift * I`.
 
@@ -103,10 +112,10 @@ class Cholesky:
             if block.start:
                 left = self.lower[:, block, : block.start]
                 pivot -= left @ left.mT
-            diagonal, worked = attempt(device, xp.linalg.cholesky, pivot)
+            diagonal, inverse, worked = _factor_block(device, pivot)
             self.definite &= worked
             self.lower[:, block, block] = diagonal
-            inverse = device.only(self.definite, xp.linalg.inv(diagonal))
+            inverse = device.only(self.definite, inverse)
             self._blocks.append((block, inverse))
             if not self.definite.any():
                 break

@@ -21,7 +21,7 @@ from companion.relu.activations import ActivationLike, as_activation
 from companion.relu.checks import LARGEST_RIDGE, scale, width
 from companion.relu.devices import CPU, cuda, current_gpu
 from companion.relu.draws import Draws
-from companion.relu.memory import batch_size, block_bytes, reuse_freed_memory
+from companion.relu.memory import batch_size, block_bytes
 from companion.relu.model import DEFAULT_GAMMA, DataModel
 from companion.relu.sample import Setting, Target, evaluate
 from companion.relu.trial import run_trials
@@ -87,7 +87,6 @@ def _block(
     assert isinstance(seed, np.random.SeedSequence)
     (block,) = seed.spawn_key
     draws = Draws.numbered(seed.entropy, block * batch_size(setting), trials)
-    reuse_freed_memory()
     device = CPU if setting.device == "cpu" else cuda(gpu)
     with device.in_use():
         return run_trials(setting, device, draws)
