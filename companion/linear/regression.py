@@ -7,8 +7,6 @@ accurate even if the variances span a hundred decades. If p < n the other rows a
 """
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,197 +14,145 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from companion._checks import Floats
-from companion._threads import checkpoint
-from companion.gaussian.noise import Law, draw_noise
-from companion.gaussian.reduction import Eigenspaces
-from companion.gaussian.stream import fill_bartlett, seed_stream
-from companion.linear.model import Model
+from companion._linalg.inverse_factor import factors_and_inverses
 
-_DEPENDENT = 1e-10  # as a pivot among entries of size one, this is a discrete law's zero, rounded
-_COMPARABLE = 0.03  # of the largest deviation. Such a spread costs the Gram matrix three digits
+DEPENDENT = 1e-10  # as a pivot among entries of size one, this is a discrete law's zero, rounded
 _WELL_CONDITIONED = 1e6  # a bound on a Gram matrix's condition number, up to which ten digits are left
 _WEAK_PER_POINT = 2  # from here, what a symmetric product saves pays for one more n x n product
 
 
 class Turned(NamedTuple):
-    """A data set after turning, with each feature divided by its deviation."""
+    """Data sets after turning, with each feature divided by its deviation. The first axis counts them."""
 
     rows: Floats
-    pivots: NDArray[np.intp]  # the columns that form the triangle
+    pivots: NDArray[np.intp]  # the columns that form the triangle, in all of them
     omitted: Floats  # the part of the noiseless labels that the features miss
 
 
 class Pooled(NamedTuple):
-    """Further features without signal, known only by X X' and X Sigma X' / `unit`."""
+    """Further features without signal, known only by X X' and X Sigma X' / `unit` for each data set."""
 
     gram: Floats
     weighted: Floats
     unit: float  # a variance, which keeps the squares of small ones from underflowing
 
 
-class _Factor(NamedTuple):
-    """Cholesky's factor of a Gram matrix."""
-
-    lower: Floats
-    inverse: Floats  # of `lower`
+def _times(rows: Floats, matrices: Floats) -> Floats:
+    """Each row times its own matrix."""
+    return (rows[:, None, :] @ matrices)[:, 0, :]
 
 
-def _factorise(gram: Floats, *, well_conditioned: bool) -> _Factor | None:
-    """None if the matrix is not positive definite, or is not `well_conditioned` where that is asked."""
-    lower, failed = lapack.dpotrf(gram.T, lower=True)
-    if failed:
-        return None
-    inverse = lapack.dtrtri(lower, lower=True)[0]
-    if well_conditioned:
-        condition = lapack.dlange("F", gram.T) * np.vdot(inverse.T, inverse.T)  # at most
-        if not condition < _WELL_CONDITIONED:
-            return None
-    return _Factor(lower, inverse)
+def _inner(first: Floats, second: Floats) -> Floats:
+    """For each pair of matrices, the sum of the products of their entries."""
+    return np.asarray(np.vecdot(first.reshape(len(first), -1), second.reshape(len(first), -1)))
 
 
-def _pooled_variance(inverse: Floats, weighted: Floats, unit: float) -> float:
-    return float(np.vdot(unit * inverse @ weighted, inverse))
+def _well_conditioned(grams: Floats, inverse_factors: Floats) -> NDArray[np.bool_]:
+    largest = abs(grams).sum(axis=2).max(axis=1)  # no eigenvalue exceeds it
+    return np.asarray(largest * _inner(inverse_factors, inverse_factors) < _WELL_CONDITIONED)
 
 
-def _variance(inverse: Floats, X: Floats, deviations: Floats, strong: int) -> float:
+def _pooled_variance(inverse: Floats, weighted: Floats, unit: float) -> Floats:
+    return _inner(unit * inverse @ weighted, inverse)
+
+
+def _variance(inverse: Floats, X: Floats, deviations: Floats, strong: int) -> Floats:
     """The squared responses, to each label, of the weights times the deviations. Overwrites X.
 
     Many features after the `strong` ones, which hold the triangle, cost half as much through X Sigma X'.
     """
-    variance = 0.0
-    if len(deviations) - strong > _WEAK_PER_POINT * len(X):
-        X, weak, unit = X[:, :strong], X[:, strong:], deviations[strong]
+    variance = np.zeros(len(X))
+    if len(deviations) - strong > _WEAK_PER_POINT * X.shape[1]:
+        X, weak, unit = X[:, :, :strong], X[:, :, strong:], deviations[strong]
         weak *= deviations[strong:] / unit
-        variance = _pooled_variance(inverse, weak @ weak.T, unit**2)
-    responses = inverse @ (X * deviations[: X.shape[1]])
-    return variance + float(np.vdot(responses, responses))
+        variance = _pooled_variance(inverse, weak @ weak.mT, unit**2)
+    responses = inverse @ (X * deviations[: X.shape[2]])
+    return variance + _inner(responses, responses)
+
+
+def _determined_risks(inverse: Floats, omitted: Floats) -> Floats:
+    """`risks` where no other weights fit as well, from the inverse of each triangle's transpose."""
+    errors = _times(omitted, inverse)
+    return np.array([np.vecdot(errors, errors), _inner(inverse, inverse)])
 
 
 def risks(
     data: Turned, deviations: Floats, signals: Floats, ridge: float, pooled: Pooled | None = None
-) -> tuple[float, float]:
-    """The bias on the observed features, and the variance for unit label noise. NaN if there is no minimum.
+) -> Floats:
+    """A row of biases on the observed features, and one of variances for unit label noise.
 
-    `signals` are the best coefficients times the `deviations`. Data without pivots have not been turned, and
-    give NaN also where they should have been.
+    Both are NaN if there is no minimum. `signals` are the best coefficients times the `deviations`. Data
+    without pivots have not been turned, and give NaN also where they should have been.
     """
-    if not len(data.rows):  # a discrete law put every point at the origin
-        return float(signals @ signals), 0.0
-    if len(data.pivots) == len(deviations) and not ridge and not pooled:  # no other weights fit as well
-        responses = lapack.dtrtri(data.rows.T, lower=True)[0].T
-        errors = responses @ data.omitted
-        return float(errors @ errors), float(np.vdot(responses, responses))
-    X = data.rows * deviations
-    gram = X @ X.T + pooled.gram if pooled else X @ X.T
-    gram.flat[:: len(gram) + 1] += ridge
-    factor = _factorise(gram, well_conditioned=not len(data.pivots))
-    if factor is None:
-        return math.nan, math.nan
-    labels = data.rows @ signals + data.omitted
-    dual = factor.inverse @ labels @ factor.inverse
-    errors = dual @ X * deviations - signals
+    rows, pivots, omitted = data
+    count, rank, _ = rows.shape
+    if not rank:  # a discrete law put every point at the origin
+        return np.array([np.full(count, signals @ signals), np.zeros(count)])
+    if len(pivots) == len(deviations) and not ridge and not pooled:
+        return _determined_risks(np.array([lapack.dtrtri(each.T, lower=True)[0] for each in rows]), omitted)
+    X = rows * deviations
+    gram = X @ X.mT + pooled.gram if pooled else X @ X.mT
+    np.einsum("tii->ti", gram)[:] += ridge
+    _, half, usable = factors_and_inverses(gram)  # the inverse of the Gram matrix is half' half
+    if not len(pivots):
+        usable &= _well_conditioned(gram, half)
+        half[~usable] = 0
+    dual = _times(_times(rows @ signals + omitted, half.mT), half)
+    errors = _times(dual, X) * deviations - signals
 
-    # Subtracting the truth cancels on strong features, so their errors come from the residuals instead.
-    errors[data.pivots] = 0
-    residuals = data.omitted - ridge * dual - data.rows @ errors
-    bias = 0.0
+    bias, spill = np.zeros(count), ridge * dual
     if deviations[0] == deviations[-1] and not ridge and not pooled:  # X Sigma X' is a multiple of X X'
-        scaled = factor.inverse.T * deviations[0]
-        variance = float(np.vdot(scaled, scaled))
+        half *= deviations[0]
+        variance = _inner(half, half)
     else:
-        inverse = factor.inverse.T @ factor.inverse
-        variance = _variance(inverse, X, deviations, data.pivots.max(initial=-1) + 1)
+        inverse = half.mT @ half
+        variance = _variance(inverse, X, deviations, pivots.max(initial=-1) + 1)
         if pooled:
-            residuals -= pooled.gram @ dual
-            bias = float(pooled.unit * dual @ pooled.weighted @ dual)
+            spill += _times(dual, pooled.gram)
+            bias = np.vecdot(_times(pooled.unit * dual, pooled.weighted), dual)
             variance += _pooled_variance(inverse, pooled.weighted, pooled.unit)
-    if len(data.pivots):
-        errors[data.pivots] = lapack.dtrtrs(data.rows[:, data.pivots], residuals)[0]
-    return float(bias + errors @ errors), float(variance)
+    if len(pivots):  # subtracting the truth cancels on strong features, so the residuals give their errors
+        errors[:, pivots] = 0
+        residuals = omitted - spill - _times(errors, rows.mT)
+        errors[:, pivots] = [
+            lapack.dtrtrs(triangle, residual)[0]
+            for triangle, residual in zip(rows[:, :, pivots], residuals, strict=True)
+        ]
+    return np.where(usable, [bias + np.vecdot(errors, errors), variance], math.nan)
 
 
 def turn(features: Floats, omitted: Floats) -> Turned:
-    """Turn the points into echelon form. A column that depends on the earlier ones is no pivot."""
+    """Turn one data set into echelon form. A column that depends on the earlier ones is no pivot."""
     n, width = features.shape
     candidates = np.arange(width)
     if width <= n:  # if every column is a pivot, the triangle is all that is needed
-        factor = _factorise(features.T @ features, well_conditioned=True)
-        if factor and factor.lower[0, 0] >= _DEPENDENT:
-            return Turned(factor.lower.T, candidates, factor.inverse @ (omitted @ features))
         turned = np.triu(lapack.dgeqrf(np.column_stack([features, omitted]))[0][:width])
-        if abs(np.diag(turned)).min() >= _DEPENDENT:
-            return Turned(turned[:, :-1], candidates, turned[:, -1])
+        if abs(np.diag(turned)).min() >= DEPENDENT:
+            return Turned(turned[None, :, :-1], candidates, turned[None, :, -1])
     while True:
         basis, triangle = np.linalg.qr(features[:, candidates[:n]])
-        dependent = abs(np.diag(triangle)) < _DEPENDENT
+        dependent = abs(np.diag(triangle)) < DEPENDENT
         if not dependent.any():
             break
         candidates = np.delete(candidates, dependent.argmax())
     rows, pivots = basis.T @ features, candidates[:n]
     last = pivots.max(initial=0)
     rows[:, :last][np.arange(last) < pivots[:, None]] = 0
-    return Turned(rows, pivots, omitted @ basis)
+    return Turned(rows[None], pivots, (omitted @ basis)[None])
 
 
-def any_law_trial(
-    rng: np.random.Generator, n: int, model: Model, law: Law, ridge: float
-) -> tuple[float, float]:
-    """`risks` for a data set that is drawn in full."""
-    white, entries = model.whitening, draw_noise(law, rng, n, model.p)
-    features, omitted = white.features(entries), entries @ white.omitted if model.omitted else np.zeros(n)
-    deviations, signals = white.deviations, white.features(white.truth)
-    comparable = np.count_nonzero(deviations >= _COMPARABLE * deviations[0])
-    if comparable > n and abs(features[0]).max() >= _DEPENDENT:  # turning is then seldom needed
-        bias, variance = risks(Turned(features, np.arange(0), omitted), deviations, signals, ridge)
-        if not math.isnan(variance):
-            return bias, variance
-    return risks(turn(features, omitted), deviations, signals, ridge)
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Gaussian features: those that are drawn as columns, and the rest of each large eigenspace."""
-
-    deviations: Floats
-    signals: Floats
-    pooled_variances: Floats
-    pooled_sizes: NDArray[np.int64]
-
-
-@lru_cache(maxsize=8)
-def layout(spaces: Eigenspaces, n: int) -> Layout:
-    """The n strongest features and each axis of the signal need columns, as does a rest of under n."""
-    variances, sizes, coefficients = spaces.variances[::-1], spaces.sizes[::-1], spaces.means[::-1]
-    needed = np.clip(n - (np.cumsum(sizes) - sizes), coefficients != 0, sizes)
-    pooled = sizes - needed >= n
-    counts = np.where(pooled, needed, sizes)
-    deviations, signals = np.repeat(np.sqrt(variances), counts), np.zeros(counts.sum())
-    signals[(np.cumsum(counts) - counts)[counts > 0]] = (np.sqrt(variances) * coefficients)[counts > 0]
-    return Layout(deviations, signals, variances[pooled], (sizes - needed)[pooled])
-
-
-def _bartlett(rng: np.random.Generator, size: int, freedom: int) -> Floats:
-    """A lower triangle L for which LL' is Wishart."""
-    factor = np.empty((size, size))
-    fill_bartlett(seed_stream(rng), factor, float(freedom))
-    return factor
-
-
-def gaussian_trial(rng: np.random.Generator, n: int, model: Model, ridge: float) -> tuple[float, float]:
-    """`risks` for Gaussian data, which are drawn already turned: the triangle is Bartlett's factor."""
-    plan = layout(model.spaces, n)
-    width = len(plan.deviations)
-    rank = min(n, width)
-    rows = np.hstack([_bartlett(rng, rank, n).T, draw_noise("gaussian", rng, rank, width - rank)])
-    data = Turned(rows, np.arange(rank), math.sqrt(model.omitted) * rng.standard_normal(rank))
-    pooled = None
-    if len(plan.pooled_sizes):
-        gram, weighted, unit = np.zeros((n, n)), np.zeros((n, n)), plan.pooled_variances[0]
-        for variance, size in zip(plan.pooled_variances, plan.pooled_sizes, strict=True):
-            checkpoint()
-            factor = _bartlett(rng, n, size)
-            wishart = factor @ factor.T
-            gram += variance * wishart
-            weighted += variance / unit * variance * wishart
-        pooled = Pooled(gram, weighted, unit)
-    return risks(data, plan.deviations, plan.signals, ridge, pooled)
+def tall_risks(
+    features: Floats, omitted: Floats, deviations: Floats, signals: Floats, ridge: float
+) -> Floats:
+    """`risks` with Cholesky's factor as the triangle, or NaN where that would lose too many digits."""
+    grams = features.mT @ features
+    lower, inverse, usable = factors_and_inverses(grams)
+    usable &= _well_conditioned(grams, inverse) & (lower[:, 0, 0] >= DEPENDENT)
+    turned = _times(_times(omitted, features), inverse.mT)
+    if not ridge:
+        return np.where(usable, _determined_risks(inverse, turned), math.nan)
+    found = np.full((2, len(features)), math.nan)
+    if usable.any():
+        data = Turned(lower[usable].mT, np.arange(len(deviations)), turned[usable])
+        found[:, usable] = risks(data, deviations, signals, ridge)
+    return found

@@ -10,8 +10,8 @@ from companion._checks import choice, count
 from companion.gaussian.learner import DrawnData, check_ridge, check_test_points
 from companion.gaussian.noise import Law, check_law
 from companion.gaussian.sampler import SpecialColumns, special_columns
+from companion.linear.drawn import layout
 from companion.linear.model import Model, checked_model, checked_scales
-from companion.linear.regression import layout
 
 _LEAST_VARIANCE = 1e-200  # that a fit may rest on. The inverse Gram matrix then stays far from overflow
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _STUDY = montecarlo.Study(
     name="linear",
     block=run_block,
-    identity=1,  # goes up whenever a seed would give other numbers
+    identity=2,  # goes up whenever a seed would give other numbers
     check=lambda point: {"setting": check(point)},
     block_size=lambda point: point["setting"].block_size(),
     memory=lambda point: point["setting"].memory(),

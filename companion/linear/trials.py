@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from companion._checks import Floats
-from companion._threads import checkpoint
 from companion.gaussian.noise import batches, draw_noise
 from companion.gaussian.reduction import columns, draw_stack
 from companion.gaussian.sampler import Fits, SpecialColumns, classify, classify_rows, regress
 from companion.gaussian.sampler.fits import lengths
+from companion.linear.drawn import any_law_trials, gaussian_trials
 from companion.linear.model import sign_error
-from companion.linear.regression import any_law_trial, gaussian_trial
 from companion.linear.setting import Setting
 from companion.linear.tall import regress_tall
 
@@ -39,15 +38,10 @@ def _real_trials(rng: np.random.Generator, count: int, setting: Setting) -> dict
         bias, variance = regress(rng, count, n, special, special.means, ridge, math.sqrt(model.omitted))
     elif setting.tall:
         bias, variance = regress_tall(rng, count, n, model, ridge)
+    elif setting.noise == "gaussian":
+        bias, variance = gaussian_trials(rng, count, n, model, ridge)
     else:
-        bias, variance = np.empty((2, count))
-        for trial in range(count):
-            checkpoint()
-            bias[trial], variance[trial] = (
-                gaussian_trial(rng, n, model, ridge)
-                if setting.noise == "gaussian"
-                else any_law_trial(rng, n, model, setting.noise, ridge)
-            )
+        bias, variance = any_law_trials(rng, count, n, model, setting.noise, ridge)
     bias, variance = setting.snr * (bias + model.omitted), setting.label_noise**2 * variance
     return {"excess_risk": bias + variance, "bias": bias, "variance": variance}
 

@@ -6,8 +6,9 @@ import pytest
 
 from companion.gaussian.noise import draw_noise
 from companion.linear import Matrix, Spiked
+from companion.linear.drawn import any_law_trials
 from companion.linear.model import checked_model
-from companion.linear.regression import Pooled, any_law_trial, risks, turn
+from companion.linear.regression import Pooled, risks, turn
 
 
 def exact_risks(Z, deviations, signals, omitted, ridge):
@@ -31,7 +32,7 @@ def test_steep_spectra_and_discrete_laws(seed):
     omitted = rng.choice([0, deviations[-1]]) * rng.standard_normal(n)
     for ridge in 0.0, float(deviations[p // 2] ** 2):
         expected = exact_risks(Z, deviations, signals, omitted, ridge)
-        found = risks(turn(Z, omitted), deviations, signals, ridge)
+        found = risks(turn(Z, omitted), deviations, signals, ridge)[:, 0]
         assert found == pytest.approx(expected, rel=1e-7, abs=1e-150)
 
 
@@ -42,9 +43,9 @@ def test_pooled_features_count_as_columns_do(ridge):
     deviations = np.array([30, 4, 1, 1, 0.5, 0.5, *[0.1] * 14])
     signals = deviations * (np.arange(20) < 6)
     rows = turn(Z, omitted).rows
-    gram = 0.01 * rows[:, 6:] @ rows[:, 6:].T
-    data = turn(Z, omitted)._replace(rows=rows[:, :6])
-    found = risks(data, deviations[:6], signals[:6], ridge, Pooled(gram, gram, 0.01))
+    gram = 0.01 * rows[:, :, 6:] @ rows[:, :, 6:].mT
+    data = turn(Z, omitted)._replace(rows=rows[:, :, :6])
+    found = risks(data, deviations[:6], signals[:6], ridge, Pooled(gram, gram, 0.01))[:, 0]
     assert found == pytest.approx(exact_risks(Z, deviations, signals, omitted, ridge), rel=1e-10)
 
 
@@ -54,7 +55,8 @@ def test_many_weak_features(decades):
     Z, deviations = rng.standard_normal((4, 25)), np.logspace(0, -decades, 25)
     signals, omitted = deviations * rng.standard_normal(25), np.zeros(4)
     expected = exact_risks(Z, deviations, signals, omitted, 0.0)
-    assert risks(turn(Z, omitted), deviations, signals, 0.0) == pytest.approx(expected, rel=1e-10, abs=0)
+    found = risks(turn(Z, omitted), deviations, signals, 0.0)[:, 0]
+    assert found == pytest.approx(expected, rel=1e-10, abs=0)
 
 
 @pytest.mark.parametrize(("strength", "ridge"), [(1, 0.0), (1000, 0.0), (1000, -5.0), (1e30, 0.0)])
@@ -62,7 +64,7 @@ def test_a_wide_draw_with_or_without_turning(strength, ridge):
     model = checked_model(80, Spiked(strength), "first", None)
     Z, white = draw_noise("rademacher", np.random.default_rng(0), 3, 80), model.whitening
     expected = exact_risks(Z, white.deviations, white.truth, np.zeros(3), ridge)
-    found = any_law_trial(np.random.default_rng(0), 3, model, "rademacher", ridge)
+    found = any_law_trials(np.random.default_rng(0), 1, 3, model, "rademacher", ridge)[:, 0]
     assert found == pytest.approx(expected, rel=1e-10)
 
 
@@ -71,11 +73,23 @@ def test_a_wide_draw_with_or_without_turning(strength, ridge):
 def test_nearly_square_draws_whose_points_are_often_dependent(n, p, ridge):
     model = checked_model(p, None, None, None)
     white = model.whitening
-    for seed in range(8):
-        Z = draw_noise("rademacher", np.random.default_rng(seed), n, p)
+    draws = draw_noise("rademacher", np.random.default_rng(0), 12 * n, p).reshape(12, n, p)
+    found = any_law_trials(np.random.default_rng(0), 12, n, model, "rademacher", ridge)
+    for Z, each in zip(draws, found.T, strict=True):
         expected = exact_risks(Z, white.deviations, white.truth, np.zeros(n), ridge)
-        found = any_law_trial(np.random.default_rng(seed), n, model, "rademacher", ridge)
-        assert found == pytest.approx(expected, rel=1e-9, abs=1e-20)
+        assert each == pytest.approx(expected, rel=1e-9, abs=1e-20)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.5, -0.01])
+@pytest.mark.parametrize("observed", [3, 7, 11])
+def test_a_stack_of_draws_with_unobserved_features(observed, ridge):
+    model = checked_model(12, Spiked(30, size=2), None, observed)
+    white = model.whitening
+    draws = draw_noise("uniform", np.random.default_rng(1), 5 * 8, 12).reshape(5, 8, 12)
+    found = any_law_trials(np.random.default_rng(1), 5, 8, model, "uniform", ridge)
+    for Z, each in zip(draws, found.T, strict=True):
+        problem = white.deviations, white.truth[:observed], Z @ white.omitted, ridge
+        assert each == pytest.approx(exact_risks(Z[:, :observed], *problem), rel=1e-8)
 
 
 @pytest.mark.parametrize("rank", [1, 2])
@@ -85,6 +99,6 @@ def test_a_point_at_the_origin_to_rounding_teaches_nothing(rank, capfd):
     seeds = [seed for seed, each in enumerate(sums) if not each.any()]
     assert seeds
     for seed in seeds:
-        found = any_law_trial(np.random.default_rng(seed), 1, model, "rademacher", 0.0)
+        found = any_law_trials(np.random.default_rng(seed), 1, 1, model, "rademacher", 0.0)[:, 0]
         assert found == pytest.approx((model.signal, 0))
     assert capfd.readouterr().out == ""

@@ -1,0 +1,99 @@
+"""Draw the data sets whose bias and variance `regression` finds."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from companion._checks import Floats
+from companion._jit import kernel
+from companion._threads import checkpoint
+from companion.gaussian.noise import Law, draw_noise
+from companion.gaussian.reduction import Eigenspaces
+from companion.gaussian.stream import Stream, fill_bartlett, fill_normal, seed_stream
+from companion.linear.model import Model
+from companion.linear.regression import DEPENDENT, Pooled, Turned, risks, tall_risks, turn
+
+_COMPARABLE = 0.03  # of the largest deviation. Such a spread costs the Gram matrix three digits
+
+
+def any_law_trials(
+    rng: np.random.Generator, count: int, n: int, model: Model, law: Law, ridge: float
+) -> Floats:
+    """`risks` for data sets that are drawn in full. Most need no turning of their own."""
+    white, entries = model.whitening, draw_noise(law, rng, count * n, model.p).reshape(count, n, model.p)
+    features = white.features(entries)
+    omitted = entries @ white.omitted if model.omitted else np.zeros((count, n))
+    problem = white.deviations, white.features(white.truth), ridge
+    found = np.full((2, count), math.nan)
+    if len(white.deviations) <= n:
+        found = tall_risks(features, omitted, *problem)
+    elif np.count_nonzero(white.deviations >= _COMPARABLE * white.deviations[0]) > n:
+        found = risks(Turned(features, np.arange(0), omitted), *problem)
+        found[:, abs(features[:, 0]).max(axis=1) < DEPENDENT] = math.nan
+    for trial in np.flatnonzero(np.isnan(found[1])):
+        checkpoint()
+        found[:, [trial]] = risks(turn(features[trial], omitted[trial]), *problem)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Gaussian features: those that are drawn as columns, and the rest of each large eigenspace."""
+
+    deviations: Floats
+    signals: Floats
+    pooled_variances: Floats
+    pooled_sizes: NDArray[np.int64]
+
+
+@lru_cache(maxsize=8)
+def layout(spaces: Eigenspaces, n: int) -> Layout:
+    """The n strongest features and each axis of the signal need columns, as does a rest of under n."""
+    variances, sizes, coefficients = spaces.variances[::-1], spaces.sizes[::-1], spaces.means[::-1]
+    needed = np.clip(n - (np.cumsum(sizes) - sizes), coefficients != 0, sizes)
+    pooled = sizes - needed >= n
+    counts = np.where(pooled, needed, sizes)
+    deviations, signals = np.repeat(np.sqrt(variances), counts), np.zeros(counts.sum())
+    signals[(np.cumsum(counts) - counts)[counts > 0]] = (np.sqrt(variances) * coefficients)[counts > 0]
+    return Layout(deviations, signals, variances[pooled], (sizes - needed)[pooled])
+
+
+@kernel(allocates=False)
+def _draw_turned(stream: Stream, freedom: float, triangle: Floats, rows: Floats, omitted: Floats) -> None:
+    """Fill `rows` and `omitted` with normal entries, after Bartlett's factor. `triangle` is working space."""
+    rank = len(triangle)
+    for trial in range(len(rows)):
+        fill_bartlett(stream, triangle, freedom)
+        for i in range(rank):
+            for j in range(rank):
+                rows[trial, i, j] = triangle[j, i]
+            fill_normal(stream, rows[trial, i, rank:])
+        fill_normal(stream, omitted[trial])
+
+
+def _draw_pooled(stream: Stream, count: int, n: int, plan: Layout) -> Pooled:
+    pooled = Pooled(np.zeros((count, n, n)), np.zeros((count, n, n)), plan.pooled_variances[0])
+    factor = np.empty((n, n))
+    for gram, weighted in zip(pooled.gram, pooled.weighted, strict=True):
+        for variance, size in zip(plan.pooled_variances, plan.pooled_sizes, strict=True):
+            checkpoint()
+            fill_bartlett(stream, factor, float(size))
+            wishart = factor @ factor.T
+            gram += variance * wishart
+            weighted += variance / pooled.unit * variance * wishart
+    return pooled
+
+
+def gaussian_trials(rng: np.random.Generator, count: int, n: int, model: Model, ridge: float) -> Floats:
+    """`risks` for Gaussian data, which are drawn already turned: the triangle is Bartlett's factor."""
+    plan = layout(model.spaces, n)
+    width = len(plan.deviations)
+    rank = min(n, width)
+    rows, omitted = np.empty((count, rank, width)), np.empty((count, rank))
+    _draw_turned(seed_stream(rng), float(n), np.empty((rank, rank)), rows, omitted)
+    pooled = _draw_pooled(seed_stream(rng), count, n, plan) if len(plan.pooled_sizes) else None
+    data = Turned(rows, np.arange(rank), math.sqrt(model.omitted) * omitted)
+    return risks(data, plan.deviations, plan.signals, ridge, pooled)
