@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, SupportsFloat
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -35,6 +36,21 @@ class _Bundle(dict[str, Any]):
         return str(self.get("text/plain", self.get("text/markdown")))
 
 
+def _in_256_colours(picture: Image.Image) -> Image.Image:
+    """The palette is chosen among the distinct colours, which are far fewer than the pixels."""
+    pixels = np.frombuffer(picture.tobytes("raw", "RGBA"), "<u4") & 0xFFFFFF
+    colours = np.union1d(pixels[:1], pixels[1:][pixels[1:] != pixels[:-1]])
+    swatch = Image.frombytes("RGB", (len(colours), 1), colours.astype("<u4").tobytes(), "raw", "RGBX")
+    swatch = swatch.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    places = np.empty(2**24, np.uint8)
+    places[colours] = np.asarray(swatch)[0]
+    palette = np.array(swatch.getpalette(), np.uint8).reshape(-1, 3)
+    palette[places[pixels[0]]] = pixels[:1].astype("<u4").view(np.uint8)[:3]  # the background stays exact
+    result = Image.frombytes("P", picture.size, places.take(pixels).tobytes())
+    result.putpalette(palette.tobytes())
+    return result
+
+
 def _render(figure: Figure) -> tuple[str, str, int]:
     """The PNG in base64, the outline and the width on the page. Closes the figure."""
     if not isinstance(figure, Figure):
@@ -42,8 +58,8 @@ def _render(figure: Figure) -> tuple[str, str, int]:
     raw, packed = io.BytesIO(), io.BytesIO()
     figure.savefig(raw, format="tiff", dpi=_PIXELS_PER_INCH * _OVERSAMPLING)  # the pixels, unencoded
     plt.close(figure)
-    picture = Image.open(raw).convert("RGB")
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(packed, "png")
+    picture = _in_256_colours(Image.open(raw))
+    picture.save(packed, "png")
     return base64.b64encode(packed.getvalue()).decode(), outline(figure), round(picture.width / _OVERSAMPLING)
 
 

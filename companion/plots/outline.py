@@ -16,13 +16,14 @@ _NEGLIGIBLE = 1e-9  # of the largest value: rounding error, which differs betwee
 def _statistics(values: Any, logarithmic: bool = False) -> str:
     """The range, the mean, and a mean weighted by position, which tells a curve from its mirror image."""
     data: Any = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).ravel()
-    data = data[np.isfinite(data) & (data > 0)] if logarithmic else data[np.isfinite(data)]
+    kept = np.isfinite(data) & (data > 0) if logarithmic else np.isfinite(data)
+    data = data if kept.all() else data[kept]
     if not data.size:
         return "empty"
     data = np.log(data) if logarithmic else data
-    weighted = np.average(data, weights=np.arange(1, data.size + 1))
+    weighted = np.arange(1.0, data.size + 1) @ data / (data.size * (data.size + 1) / 2)
     found = np.array([data.min(), data.max(), data.mean(), weighted])
-    found = np.exp(found) if logarithmic else np.where(abs(found) > _NEGLIGIBLE * abs(data).max(), found, 0)
+    found = np.exp(found) if logarithmic else np.where(abs(found) > _NEGLIGIBLE * abs(found).max(), found, 0)
     return "{} to {}, mean {}, weighted {}".format(*(f"{rounded(each, 3):g}" for each in found))
 
 

@@ -56,6 +56,20 @@ def test_show_gives_a_picture_an_outline_and_a_caption(displayed):
     assert displayed[1]["text/markdown"] == "**Figure “a line”.** It rises."
 
 
+def test_a_picture_of_many_colours_stays_close_to_what_matplotlib_drew(displayed):
+    figure, exact = Figure(facecolor="#fdfcfa"), io.BytesIO()
+    ax = figure.subplots()
+    ax.imshow(np.add.outer(X, X), interpolation="bilinear")
+    ax.plot(X - 1, color="red")
+    figure.savefig(exact, dpi=160)
+    show(figure, "a-map", caption="A map.", alt="A map.")
+    shown = io.BytesIO(base64.b64decode(displayed[0]["image/png"]))
+    shown, exact = (np.array(Image.open(each).convert("RGB"), int) for each in (shown, exact))
+    assert len(np.unique(exact.reshape(-1, 3), axis=0)) > 256
+    assert shown[0, 0].tolist() == [0xFD, 0xFC, 0xFA]
+    assert abs(shown - exact).max() < 16
+
+
 def test_a_slider_outlines_every_frame_and_keeps_text_as_text(displayed):
     text = '<b>"width" & more'
     slider(lambda k: drawn("line", len(k) * X), ["<i>", "wider"], "lines", label=text, caption="", alt=text)
