@@ -1,13 +1,14 @@
 """Arrays as the kernels take them."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from companion._checks import Floats
+Entry = TypeVar("Entry", bound=np.generic)
 
 
-def frozen(array: Floats) -> Floats:
+def frozen(array: NDArray[Entry]) -> NDArray[Entry]:
     """A read-only C-ordered view or copy, so that a kernel is compiled once for every kind of input."""
     view: Any = np.ascontiguousarray(array).view()
     view.setflags(False)  # not writeable. Naming the argument would add a fiftieth to a small fit

@@ -19,7 +19,7 @@ from companion.empirical.ridge_left_out import (
 )
 from companion.empirical.sample import Sample, read_sample
 from companion.empirical.svm_left_out import svm_mistakes
-from companion.gaussian.spectral import EffectiveRanks, effective_ranks
+from companion.gaussian.spectral import effective_ranks
 from companion.solvers import min_norm
 from companion.solvers.factor import Kernel, factor_rows
 
@@ -118,9 +118,7 @@ def diagnose(
         svm_is_least_squares=is_least_squares,
         support_fraction=support_fraction,
         spectrum=squares * (largest * largest / n),
-        effective_ranks=effective_ranks(squares, 1, np.arange(len(squares)))
-        if len(squares)
-        else EffectiveRanks(squares, squares),
+        effective_ranks=effective_ranks(squares, 1, np.arange(len(squares))),
         svm_error=float(losses["svm"].mean()) if "svm" in losses else math.nan,
         ls_error=float(losses["ls"].mean()),
         ridge_error=float(losses["ridge"].mean()),

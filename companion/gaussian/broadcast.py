@@ -56,6 +56,10 @@ def _in_groups(entry: Callable[..., Any], values: Sequence[Any], whole: int, out
     """Call `entry` once for each combination of the others, with all of `values[whole]` that go with it."""
     others = [np.asarray(None if place == whole else each, object) for place, each in enumerate(values)]
     combinations, given = np.broadcast(*others), np.asarray(values[whole])
+    if combinations.size == 1 and given.size:  # nothing to sort
+        (combination,), shape = combinations, np.broadcast_shapes(combinations.shape, given.shape)
+        found = entry(*combination[:whole], given.ravel(), *combination[whole + 1 :])
+        return tuple(np.reshape(each, shape) for each in found) if outputs > 1 else np.reshape(found, shape)
     group, given = np.broadcast_arrays(np.arange(combinations.size).reshape(combinations.shape), given)
     results = np.empty((outputs, *group.shape))
     if group.size:
@@ -121,7 +125,8 @@ def tabulate(
         along = [axis for axis in range(-array.ndim, 0) if array.shape[axis] == shape[axis] == array.size]
         if along:
             dims[along[-1]] = name
-            coordinates[name] = along[-1], coordinate(array.ravel().tolist())
+            flat = array.flatten()
+            coordinates[name] = along[-1], flat if flat.dtype in (int, float) else coordinate(flat.tolist())
     return xr.Dataset(
         {name: (dims, result) for name, result in zip(names, results, strict=True)},
         {name: (dims[axis], labels) for name, (axis, labels) in coordinates.items()},

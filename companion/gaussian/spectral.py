@@ -5,12 +5,16 @@ A spectrum is given as eigenvalues `variances`, in any order, of which each occu
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from companion._checks import Floats
+from companion._jit import kernel
+from companion._linalg.arrays import frozen
+
+Counts = NDArray[np.int64]
 
 _BRACKET_STEP = 5.0  # in log kappa
 
@@ -36,43 +40,71 @@ class ImplicitRidge(NamedTuple):
     variance: float
 
 
-def _descending(variances: Floats, sizes: ArrayLike) -> tuple[Floats, NDArray[np.int64]]:
-    """The positive eigenvalues from the largest down, and their multiplicities."""
-    counts = np.broadcast_to(np.asarray(sizes, np.int64), variances.shape)
+def _ascending(variances: Floats, sizes: ArrayLike) -> tuple[Floats, Counts]:
+    """The positive eigenvalues from the least up, and their multiplicities, as the kernels take them."""
+    counts: Any = np.broadcast_to(np.asarray(sizes, np.int64), variances.shape)
     if (variances[1:] < variances[:-1]).any():
         order = np.argsort(variances, kind="stable")
         variances, counts = variances[order], counts[order]
-    kept = ((variances > 0) & (counts > 0))[::-1]
-    return variances[::-1][kept], counts[::-1][kept]
+    if len(counts) and not (variances[0] > 0 and counts.min() > 0):
+        kept = (variances > 0) & (counts > 0)
+        variances, counts = variances[kept], counts[kept]
+    return frozen(variances), frozen(counts)
 
 
-def _sums_after(terms: Floats) -> Floats:
-    """For each term, the sum of the later ones, added from the small end."""
-    return np.append(np.cumsum(terms[:0:-1])[::-1], 0.0)
+@kernel(allocates=False)
+def _fill_ranks(values: Floats, counts: Counts, tails: Counts, r: Floats, R: Floats) -> None:
+    """The effective ranks of the `tails[i]` least eigenvalues, for lengths that never rise."""
+    run, below, total = 0, 0, 0.0  # the eigenvalues below `values[run]`: their number and their sum
+    squares = 0.0  # and their sum of squares, in units of its square, since 1e-200 cannot be squared
+    for i in range(len(tails) - 1, -1, -1):
+        while below + counts[run] < tails[i]:
+            ratio = values[run] / values[run + 1]
+            below, total = below + counts[run], total + counts[run] * values[run]
+            squares, run = (squares + counts[run]) * (ratio * ratio), run + 1
+        equal = tails[i] - below
+        r[i] = equal + total / values[run]
+        R[i] = r[i] * r[i] / max(equal + squares, 1.0)
 
 
-def effective_ranks(variances: Floats, sizes: ArrayLike, k: ArrayLike) -> EffectiveRanks:
-    """The effective ranks at each `k`. They are zero from the rank on."""
-    values, counts = _descending(variances, sizes)
-    ends = np.cumsum(counts)
-    run = np.minimum(np.searchsorted(ends, k, side="right"), len(ends) - 1)
-    equal = np.maximum(
-        ends[run] - np.asarray(k, np.int64), 0
-    )  # how many eigenvalues after the k-th equal the next one
-    r = equal + _sums_after(counts * values)[run] / values[run]
-    # In logarithms, since the square of an eigenvalue of 1e-200 underflows.
-    log_squares = np.log(counts) + 2 * np.log(values)
-    later = np.append(np.logaddexp.accumulate(log_squares[:0:-1])[::-1], -math.inf)
-    squares = equal + np.exp(later[run] - 2 * np.log(values[run]))
-    return EffectiveRanks(r, r**2 / np.maximum(squares, 1))
+def effective_ranks(variances: Floats, sizes: ArrayLike, k: Counts) -> EffectiveRanks:
+    """The effective ranks at each entry of the vector `k`. They are zero from the rank on."""
+    if (k[1:] < k[:-1]).any():
+        distinct, places = np.unique(k, return_inverse=True)
+        return EffectiveRanks(*(ranks[places] for ranks in effective_ranks(variances, sizes, distinct)))
+    values, counts = _ascending(variances, sizes)
+    ranks = EffectiveRanks(np.zeros(len(k)), np.zeros(len(k)))
+    if len(values):
+        _fill_ranks(values, counts, np.maximum(counts.sum() - k, 0), *ranks)
+    return ranks
 
 
 def critical_index(variances: Floats, sizes: ArrayLike, least_rank: float) -> float:
     """The least k whose effective rank `r` is at least `least_rank`, or infinity if there is none."""
-    values, counts = _descending(variances, sizes)
-    starts = np.cumsum(counts) - counts  # among equal eigenvalues r falls, so only these can be first
+    values, counts = _ascending(variances, sizes)
+    # Among equal eigenvalues r falls, so only the first of them can be the answer.
+    starts = np.cumsum(counts[::-1]) - counts[::-1]
     reached = effective_ranks(values, counts, starts).r >= least_rank
     return float(starts[reached.argmax()]) if reached.any() else math.inf
+
+
+@kernel(vectorize=True, allocates=False)
+def _freedoms(values: Floats, counts: Counts, kappa: float) -> tuple[float, float, float, float]:
+    """Two parts of df1, then df1 - df2, then df2, for dfj = ``sum((values / (values + kappa))**j)``.
+
+    A term near one counts as one less a remainder, which rounding would lose. So df1 is the first part, which
+    is a whole number, less the second.
+    """
+    whole = remainders = difference = second = 0.0
+    for i in range(len(values)):
+        count, large = float(counts[i]), values[i] > kappa
+        lesser = min(values[i], kappa) / (values[i] + kappa)
+        term = 1.0 - lesser if large else lesser
+        whole += count if large else 0.0
+        remainders += count * (lesser if large else -lesser)
+        difference += count * lesser * (1.0 - lesser)
+        second += count * term * term
+    return whole, remainders, difference, second
 
 
 def _root(function: Callable[[float], float], low: float, high: float, xtol: float) -> float:
@@ -96,26 +128,22 @@ def implicit_ridge(
     penalised problem stays convex for large n, and gives NaN beyond. A positive ridge is multiplied by
     `discount(kappa)`, which is at most one.
     """
-    values, counts = _descending(variances, sizes)
+    values, counts = _ascending(variances, sizes)
     rank = int(counts.sum())
     if rank == 0 or (ridge == 0 and rank <= n):
         return ImplicitRidge(ridge / n, rank / (n - rank) if rank < n else math.inf)
 
-    rising, weights = -values, counts.astype(float)
-    trace, ends = float(weights @ values), np.append(0, np.cumsum(counts))
+    trace = float(np.dot(counts, values))
 
     def spare(kappa: float) -> float:
-        """n less the sum. A term near one counts as one less a remainder, which rounding would lose."""
-        above, shifted = rising.searchsorted(-kappa), values + kappa
-        remainders, others = shifted[:above], shifted[above:]
-        np.divide(kappa, remainders, out=remainders)
-        np.divide(values[above:], others, out=others)
-        return n - int(ends[above]) + float(weights[:above] @ remainders - weights[above:] @ others)
+        """n - df1."""
+        whole, remainders, _, _ = _freedoms(values, counts, kappa)
+        return n - whole + remainders
 
     def slope(kappa: float) -> float:
         """n - df2, which is the derivative of ``kappa * spare(kappa)``."""
-        shifted = values + kappa
-        return spare(kappa) + float(weights @ (values / shifted * (kappa / shifted)))
+        whole, remainders, difference, _ = _freedoms(values, counts, kappa)
+        return n - whole + remainders + difference
 
     def positive_root(increasing: Callable[[float], float], ridge: float = 0.0) -> float:
         """Where a function of kappa equals ridge / kappa. In logarithms, since kappa may have any size."""
@@ -130,7 +158,7 @@ def implicit_ridge(
         return math.exp(_root(excess, high - _BRACKET_STEP, high, xtol=1e-14))
 
     def at(kappa: float) -> ImplicitRidge:
-        return ImplicitRidge(kappa, float(weights @ (values / (values + kappa)) ** 2 / slope(kappa)))
+        return ImplicitRidge(kappa, float(np.divide(_freedoms(values, counts, kappa)[-1], slope(kappa))))
 
     if ridge >= 0:
         return at(positive_root(spare, ridge))
@@ -138,8 +166,8 @@ def implicit_ridge(
     if rank > n:
         lowest, highest = positive_root(slope), positive_root(spare)
     elif rank < n:  # the least eigenvalue alone makes df2 exceed n at the left end
-        left = -values[-1] * (1 - 0.5 * math.sqrt(counts[-1] / n))
-        lowest, highest = _root(slope, left, 0, xtol=1e-14 * values[-1]), 0.0
+        left = -values[0] * (1 - 0.5 * math.sqrt(counts[0] / n))
+        lowest, highest = _root(slope, left, 0, xtol=1e-14 * values[0]), 0.0
     if rank == n or lowest * spare(lowest) >= ridge:
         return ImplicitRidge(math.nan, math.nan)
     if highest * spare(highest) <= ridge:  # a ridge too small to move the root
