@@ -22,6 +22,25 @@ def multiply(matrix: Floats, vector: Floats, products: Floats) -> None:
 
 
 @kernel(vectorize=True, allocates=False)
+def multiply_symmetric(matrix: Floats, vector: Floats, products: Floats) -> None:
+    """`multiply` from the lower half of a symmetric matrix: each entry serves its row and its column."""
+    size = len(matrix)
+    for i in range(0, size, 4):
+        j, k, m = min(i + 1, size - 1), min(i + 2, size - 1), min(i + 3, size - 1)
+        a, b, c, d = vector[i], vector[j] * (j > i), vector[k] * (k > j), vector[m] * (m > k)
+        s = t = u = v = 0.0
+        for column in range(i):
+            e, f, g, h = matrix[i, column], matrix[j, column], matrix[k, column], matrix[m, column]
+            entry = vector[column]
+            s, t, u, v = s + e * entry, t + f * entry, u + g * entry, v + h * entry
+            products[column] += a * e + b * f + c * g + d * h
+        products[m], products[k], products[j], products[i] = v, u, t, s
+        for row in range(i, m + 1):
+            for column in range(i, m + 1):
+                products[row] += matrix[row, column] * vector[column]
+
+
+@kernel(vectorize=True, allocates=False)
 def remove_along(basis: Floats, size: int, vector: Floats, coordinates: Floats) -> None:
     """One pass of Gram-Schmidt against the first `size` rows, adding what it removes to `coordinates`."""
     last, width = size - 1, len(vector)

@@ -12,8 +12,9 @@ from scipy.sparse import issparse
 from companion._checks import Floats, choice, count, finite_array, flag, positive
 from companion._jit import kernel
 from companion._linalg.arrays import frozen
-from companion._linalg.vectors import add_multiple, dot
-from companion._memory import fits_in_memory
+from companion._linalg.tiles import multiply, multiply_symmetric
+from companion._linalg.vectors import add_multiple
+from companion._memory import room_for
 from companion.solvers.data import check_labels, read_data
 from companion.solvers.sparse import sparse_gram, to_dense
 
@@ -22,6 +23,8 @@ _TAIL = 37.0  # beyond this margin the logistic loss is exp(-margin) to rounding
 _WORK_PER_POINT = 50  # multiply-adds that take as long as a point's exponential
 _LEAST_EXPONENT = -500.0  # a smaller weight changes nothing, and subnormal numbers are slow
 _LARGEST_SQUARE = 1e290  # leaves room in float64 for the sums and the inverses of squared lengths
+_HALF_FROM = 128  # rows of a Gram matrix, from which reading it is the cost, and half of it is enough
+_LANCZOS_FROM = 300  # rows, from which the largest eigenvalue alone is found sooner than all of them
 _LOSS_ROUNDING = 1e-9  # a relative rise in the log of the loss that is not yet divergence
 
 
@@ -96,8 +99,11 @@ def _descend(
     n, width = matrix.shape
     scores = np.empty(n)
     for _ in range(steps):
-        for i in range(n):
-            scores[i] = offset[i] + dot(matrix[i], state, width)
+        if in_dual and n >= _HALF_FROM:
+            multiply_symmetric(matrix, state, scores)
+        else:
+            multiply(matrix, state, scores)
+        add_multiple(scores, 1.0, offset, n)
         rate = step_size / _pulls(scores, y, logistic, normalize)
         if in_dual:
             add_multiple(state, rate, scores, n)
@@ -176,7 +182,7 @@ def gradient_descent(
     if len(first) != p:
         raise ValueError(f"start has length {len(first)}, but X has {p} columns")
     records = min(records, steps)
-    fits_in_memory(8.0 * records * (2 * p + 5 * n), f"records={records}")
+    room_for(1, 8.0 * records * (2 * p + 5 * n), f"records={records}")
 
     in_dual = n <= p  # then the weights are start + X' state
     with np.errstate(over="ignore", invalid="ignore"):
@@ -212,6 +218,21 @@ def gradient_descent(
     return DescentPath(times, path, losses, log_losses[1:], path[-1].copy(), step_size)
 
 
+def _largest_eigenvalue(gram: Floats) -> float:
+    if len(gram) < _LANCZOS_FROM or not (unit := float(gram.diagonal().max())):
+        return float(np.linalg.eigvalsh(gram)[-1])
+    from scipy.sparse.linalg import LinearOperator, eigsh  # here, since it is slow to import
+
+    def times(vector: Floats) -> Floats:
+        multiply_symmetric(matrix, vector.ravel() / unit, product := np.empty(len(gram)))
+        return product
+
+    matrix, start = frozen(gram), np.random.default_rng(0).standard_normal(len(gram))
+    operator = LinearOperator(gram.shape, times, dtype=float)
+    # The eigenvalue's error is about the square of this tolerance on its vector.
+    return unit * float(eigsh(operator, 1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
+
+
 def _step_size(given: float | None, X: Floats, gram: Floats, logistic: bool, normalize: bool) -> float:
     """The given step if it can converge, or else the inverse of a bound on the loss's curvature."""
     if given is not None and logistic:
@@ -219,7 +240,7 @@ def _step_size(given: float | None, X: Floats, gram: Floats, logistic: bool, nor
     if normalize:
         curvature = float((gram.diagonal() if len(gram) == X.shape[0] else np.vecdot(X, X)).max())
     else:
-        curvature = float(np.linalg.eigvalsh(gram)[-1]) / X.shape[0] / (4 if logistic else 1)
+        curvature = _largest_eigenvalue(gram) / X.shape[0] / (4 if logistic else 1)
     if given is None:
         return 1 / (curvature or 1.0)
     if positive("step_size", given) * curvature >= 2:

@@ -20,7 +20,7 @@ def angle(first, second):
 
 
 @every_rule
-@pytest.mark.parametrize("shape", [(12, 40), (40, 6)])
+@pytest.mark.parametrize("shape", [(12, 40), (40, 6), (130, 150), (131, 129)])
 def test_against_a_plain_loop(shape, loss, normalize):
     X, y = mixture(*shape, 1)
     w = np.linspace(-0.3, 0.3, shape[1])
@@ -118,3 +118,15 @@ def test_tall_data_follow_the_plain_loop_in_any_units(unit):
         weights += 0.3 * (y - X @ weights) @ X / 60
     np.testing.assert_allclose(run.coef / unit, weights, rtol=1e-12)
     assert run.log_losses[-1] == pytest.approx(np.log(np.mean((y - X @ weights) ** 2) / 2) + 4 * np.log(unit))
+
+
+@pytest.mark.parametrize("unit", [0, 1e-140, 1, 1e140])
+@pytest.mark.parametrize(
+    "X",
+    [mixture(301, 340, 0)[0], mixture(400, 303, 5)[0], np.eye(300), np.diag(1 + 1e-9 * np.arange(300))],
+    ids=["wide", "tall", "equal values", "clustered values"],
+)
+def test_the_default_step_of_a_large_problem_follows_its_largest_singular_value(X, unit):
+    expected = len(X) / np.linalg.norm(X * unit, 2) ** 2 if unit else 1
+    step = gradient_descent(X * unit, np.ones(len(X)), steps=1).step_size
+    assert step == pytest.approx(expected, rel=1e-8, abs=0)

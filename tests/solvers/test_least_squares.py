@@ -251,6 +251,16 @@ def test_a_path_on_graded_columns_against_exact():
 
 
 @both_ways
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tall_path_gives_every_weight_of_uneven_columns_to_rounding(seed, fit_intercept):
+    X, y = mixture(2100, 4, 1, seed=seed)  # more rows than one panel
+    X = (X * np.array([1, 1e-3, 0.03, 3e-4])).round(9)[:, np.random.default_rng(seed).permutation(4)]
+    path = ridge_path(X, y, [0, 1e-4, 10, 1e9], fit_intercept=fit_intercept)
+    for ridge, found in zip(path.ridges, path.coef, strict=True):
+        assert_allclose(found, exact_min_norm(X, y, ridge, fit_intercept)[0], rtol=1e-11)
+
+
+@both_ways
 @pytest.mark.parametrize("top", [0.01, 1, 10, 100])
 @pytest.mark.parametrize("shape", [(48, 30), (30, 45)])
 def test_powers_that_are_dependent_to_rounding_fit_in_any_units(shape, top, fit_intercept):

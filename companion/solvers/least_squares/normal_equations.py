@@ -14,6 +14,7 @@ from companion._checks import Floats
 from companion._jit import kernel
 from companion._linalg.cholesky import extend_factor, lapack_factor, solve_factored
 from companion._linalg.gram import blas_gram, is_small, small_gram
+from companion._linalg.tiles import combine, multiply
 from companion._linalg.vectors import ZERO, add_multiple, dot
 from companion.solvers.data import EPS
 from companion.solvers.factor import probe_entry
@@ -25,8 +26,10 @@ WORST_FIT = 1e-6  # of the largest target. A larger residual is no interpolation
 _CLEAR_MISS = 1e-3  # the same share. No last correction makes up for a larger residual
 _MOST_SOLVES = 6
 _SETTLED = 1e-9  # the relative size of a last correction, which leaves 1e-8 of itself
+_ONLY_ROUNDING = 8 * EPS  # a correction of this relative size is not worth a pass over the data
 _PROBE_LENGTH = 0.3  # about the part of the probe that lies along any one eigenvector
 _LAPACK_FROM = 65  # rows, from which its blocked factorisation makes up for the cost of calling it
+_KERNEL_UP_TO = 1024  # rows of X, up to which the calls to BLAS cost more than they save
 _UNDERFLOW = 1e-200  # an eigenvalue below this may have lost terms whose squares underflowed
 _MEAN_ERRORS = 100  # a singular value must stand this many rounding errors above the mean that was removed
 
@@ -53,7 +56,7 @@ def least_eigenvalue(diagonal: Floats, factor: Floats) -> float:
 
 
 @kernel()
-def _resolution(gram: Floats, factor: Floats, noise: float) -> float:
+def resolution_of(gram: Floats, factor: Floats, noise: float) -> float:
     """`Answer.resolution`, or zero if the matrix is ill conditioned or has an eigenvalue near the `noise`."""
     diagonal, least, largest = np.empty(len(gram)), math.inf, 0.0
     for i in range(len(gram)):
@@ -65,7 +68,7 @@ def _resolution(gram: Floats, factor: Floats, noise: float) -> float:
 
 
 @kernel()
-def _small_factor(gram: Floats, factor: Floats) -> bool:
+def small_factor(gram: Floats, factor: Floats) -> bool:
     order = np.empty(len(gram), np.int64)
     for i in range(len(gram)):
         order[i] = i
@@ -82,21 +85,36 @@ def solve_rows(factor: Floats, rows: Floats) -> Floats:
 
 
 @kernel()
-def _interpolate(X: Floats, target: Floats, gram: Floats, factor: Floats, coef: Floats) -> float:
-    """`refine_against_data` for wide data, one target and no ridge. Returns the largest residual, or NaN."""
+def refine_one(X: Floats, target: Floats, factor: Floats, ridge: float, coef: Floats, dual: Floats) -> float:
+    """`refine_against_data` for one target, adding to `coef` and to `dual`, which is empty for tall data.
+
+    Returns the largest residual before the last correction, or NaN unless that correction is negligible.
+    """
     n, p = X.shape
-    step, weights = target[0].copy(), coef[0]
-    for _ in range(_MOST_SOLVES):
-        solve_factored(factor, n, step)
+    left, pulled, step, whole = np.empty(n), np.empty(p), np.empty(len(factor)), 0.0
+    unknowns, residual = (dual, left) if len(dual) else (coef, pulled)
+    for turn in range(_MOST_SOLVES):
+        if turn:
+            multiply(X, coef, left)
+        worst = 0.0
         for i in range(n):
-            add_multiple(weights, step[i], X[i], p)
-        worst, settled, rounding = 0.0, True, (2 * EPS) ** 2 * dot(weights, weights, p)
-        for i in range(n):
-            step[i] = target[0, i] - dot(X[i], weights, p)
-            worst = max(worst, abs(step[i]))
-            settled &= step[i] ** 2 <= rounding * gram[i, i] < math.inf  # as if the point had been rounded
-        if settled:
+            left[i] = target[i] - left[i] if turn else target[i]
+            worst = max(worst, abs(left[i]))
+        if not len(dual):
+            combine(X, n, left, pulled)
+        for i in range(len(step)):
+            step[i] = residual[i] = residual[i] - ridge * unknowns[i]
+        solve_factored(factor, len(step), step)
+        change = abs(dot(step, residual, len(step)))  # the step's squared size, and `whole` the answer's
+        if turn and change <= _ONLY_ROUNDING**2 * whole:
             return worst
+        add_multiple(unknowns, 1.0, step, len(step))
+        if len(dual):
+            combine(X, n, step, pulled)
+            add_multiple(coef, 1.0, pulled, p)
+        if turn and change <= _SETTLED**2 * whole:
+            return worst
+        whole = max(whole, change)
     return math.nan
 
 
@@ -105,7 +123,7 @@ def cholesky(gram: Floats) -> Floats | None:
     if len(gram) >= _LAPACK_FROM:
         return lapack_factor(gram)
     factor = np.empty(gram.shape)
-    return factor if _small_factor(gram, factor) else None
+    return factor if small_factor(gram, factor) else None
 
 
 def smaller_gram(X: Floats) -> Floats:
@@ -120,6 +138,11 @@ def with_ridge(gram: Floats, ridge: float) -> Floats:
     penalised = gram.copy()
     np.fill_diagonal(penalised, gram.diagonal() + ridge)
     return penalised
+
+
+def _interpolates(residual: float, can: bool) -> bool | None:
+    """What the largest residual before the last correction shows, for a fit that `can` reach any target."""
+    return True if can and residual <= WORST_FIT else False if residual > _CLEAR_MISS else None
 
 
 def refine_against_data(
@@ -144,8 +167,7 @@ def refine_against_data(
         unknowns = unknowns + step
         coef = coef + step @ X if wide else unknowns
         if (abs(np.vecdot(step, left)) <= negligible).all():
-            fits = wide and not penalised and abs(left).max() <= WORST_FIT  # and the last step only helps
-            known = True if fits else False if abs(residuals).max() > _CLEAR_MISS else None
+            known = _interpolates(abs(residuals).max(), wide and not penalised)
             return Answer(np.ascontiguousarray(coef), min(X.shape), interpolates=known)
     return None
 
@@ -160,13 +182,14 @@ def solve_normal_equations(
     if centring is not None:
         noise = n * max(_MEAN_ERRORS * EPS, precision or 0.0) ** 2 * float(centring.X_mean @ centring.X_mean)
     factor = cholesky(gram)
-    if factor is None or not (resolution := _resolution(gram, factor, noise)):
+    if factor is None or not (resolution := resolution_of(gram, factor, noise)):
         return None
-    if not ridge and n <= p and len(targets) == 1 and is_small(X):
-        residual = _interpolate(X, targets, gram, factor, weights := np.zeros((1, p)))
-        if not math.isnan(residual):
-            return Answer(weights, n, resolution, residual <= WORST_FIT)
     if ridge and (factor := cholesky(with_ridge(gram, ridge))) is None:
         return None
+    if len(targets) == 1 and n <= _KERNEL_UP_TO:
+        coef = np.zeros((1, p))
+        residual = refine_one(X, targets[0], factor, ridge, coef[0], np.zeros(n * (n <= p)))
+        if not math.isnan(residual):
+            return Answer(coef, min(n, p), resolution, _interpolates(residual, n <= p and not ridge))
     answer = refine_against_data(X, targets, ridge, partial(solve_rows, factor))
     return answer and answer._replace(resolution=resolution)

@@ -48,10 +48,14 @@ class Scaled(NamedTuple):
     def restore(
         self, coef: Floats, centring: Centring | None, columns: NDArray[np.bool_] | None
     ) -> tuple[Floats, Floats]:
-        """The weights of every column and the intercepts in the user's units. Overwrites `coef`."""
-        intercept = (
-            np.zeros(len(coef)) if centring is None else centring.target_means - coef @ centring.X_mean
-        )
+        """The weights of every column and the intercepts in the user's units. Overwrites `coef`.
+
+        Its rows go through the targets in turn, once for each ridge.
+        """
+        intercept = np.zeros(len(coef))
+        if centring is not None:
+            at_mean = (coef @ centring.X_mean).reshape(-1, len(self.targets))
+            intercept = (centring.target_means - at_mean).ravel()
         if not _scale_back(coef, intercept, self.target_exponents, self.exponent):
             raise PrecisionError("the coefficients are beyond the range of float64: rescale X or y")
         if columns is None:
@@ -108,9 +112,10 @@ def _scale_back(coef: Floats, intercept: Floats, exponents: NDArray[np.int64], x
     """Undo the scaling of the targets and of X. False if the answer is out of range."""
     finite = True
     for i in range(len(coef)):
-        finite &= exponents[i] - x_exponent > _LEAST_WEIGHT_EXPONENT
-        finite &= _times_power_of_two(coef[i], exponents[i] - x_exponent)
-        finite &= _times_power_of_two(intercept[i : i + 1], exponents[i])
+        exponent = exponents[i % len(exponents)]
+        finite &= exponent - x_exponent > _LEAST_WEIGHT_EXPONENT
+        finite &= _times_power_of_two(coef[i], exponent - x_exponent)
+        finite &= _times_power_of_two(intercept[i : i + 1], exponent)
     return finite
 
 

@@ -163,8 +163,8 @@ def ridge_path(
     ridges = finite_array("ridges", read_numbers("ridges", ridges), ndim=1).copy()
     data = read_problem(X, y, fit_intercept, sample_weight, exact)
     path, (answer, problem, _, columns), limit = solve_path(data, ridges)
-    fits = [data.restore(coef, problem.centring, columns) for coef in path]
-    coef, intercept = np.array([coef.T for coef, _ in fits]), np.array([intercept for _, intercept in fits])
+    coef, intercept = data.restore(path.reshape(-1, path.shape[2]).copy(), problem.centring, columns)
+    coef, intercept = coef.reshape(*path.shape[:2], -1).mT.copy(), intercept.reshape(path.shape[:2])
     if data.one_target:
         coef, intercept = coef[..., 0], intercept[:, 0]
     return RidgePath(ridges, coef, intercept, answer.rank, limit)

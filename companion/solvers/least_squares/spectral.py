@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from companion._checks import Floats
+from companion._linalg.inverse_factor import factors_and_inverses
 from companion.solvers.errors import PrecisionError
 from companion.solvers.least_squares.centring import Regression
 from companion.solvers.least_squares.normal_equations import LEAST_EIGENVALUE, refine_against_data
@@ -19,12 +20,36 @@ from companion.solvers.least_squares.scaling import Scaled
 # share of it, the weights have ten digits.
 _ACCURATE = 1e-6
 _KNOWN = 1e-13  # the same share, below which a singular value has not three digits
+# Rows for each column. From here, and with as many fits as columns, shortening the data saves time.
+_SHORTENED_FROM = 32
+_PANEL = 2048  # rows at a time, which stay in cache
+
+
+def _shortened(problem: Regression, vectors: Floats) -> Regression:
+    """A tall problem in the coordinates of an orthonormal basis of its columns, which has the same solutions.
+
+    The basis comes from the columns ``X @ vectors``. Those are nearly orthogonal, so their Gram matrix loses
+    nothing, however their lengths differ.
+    """
+    (X, targets, _), (p, rank) = problem, vectors.shape
+    gram, along_X, along_targets = (np.zeros((rows, rank)) for rows in (rank, p, len(targets)))
+    for start in range(0, len(X), _PANEL):
+        rows = slice(start, start + _PANEL)
+        columns = X[rows] @ vectors
+        gram += columns.T @ columns
+        along_X += X[rows].T @ columns
+        along_targets += targets[:, rows] @ columns
+    _, (inverse,), (definite,) = factors_and_inverses(gram[None])
+    to_basis = np.vstack([inverse, np.zeros((p + 1 - rank, rank))])  # rows of zeros keep the problem tall
+    return Regression(to_basis @ along_X.T, along_targets @ to_basis.T) if definite else problem
 
 
 def _by_gram(problem: Regression, values: Floats, vectors: Floats, ridges: Floats) -> Floats | None:
     """The path from the eigenvalues of the smaller Gram matrix, refined for all the ridges at once."""
+    (n, p), column = problem.X.shape, np.repeat(ridges, len(problem.targets))[:, None]
+    if type(problem.X) is np.ndarray and p <= len(column) and n >= _SHORTENED_FROM * p:
+        problem = _shortened(problem, vectors)
     X, targets, _ = problem
-    column = np.repeat(ridges, len(targets))[:, None]
     stacked = np.tile(targets, (len(ridges), 1))
     answer = refine_against_data(
         X, stacked, column, lambda rows: rows @ vectors / (values + column) @ vectors.T

@@ -13,17 +13,10 @@ from numpy.typing import NDArray
 
 from companion._checks import Floats
 from companion._jit import kernel
-from companion._linalg.cholesky import lapack_factor, solve_factored
+from companion._linalg.cholesky import lapack_factor
 from companion._linalg.gram import is_small, small_gram
-from companion._linalg.tiles import combine, multiply
-from companion._linalg.vectors import add_multiple, dot
 from companion._threads import checkpoint
-from companion.solvers.least_squares.normal_equations import (
-    _MOST_SOLVES,
-    _SETTLED,
-    _resolution,
-    _small_factor,
-)
+from companion.solvers.least_squares.normal_equations import refine_one, resolution_of, small_factor
 from companion.solvers.least_squares.solve import min_norm
 
 _BATCHED_GRAM_UP_TO = 100_000  # multiplications, beyond which `small_gram` gains more than a call costs
@@ -91,42 +84,15 @@ def min_norm_stack(X: Floats, y: Floats, *, ridge: float = 0.0, fit_intercept: b
 
 
 @kernel()
-def _refine(X: Floats, target: Floats, factor: Floats, ridge: float, coef: Floats, dual: Floats) -> bool:
-    """`refine_against_data` for one target, adding to `coef` and to `dual`, which is empty for tall data."""
-    n, p = X.shape
-    left, pulled, step, negligible = np.empty(n), np.empty(p), np.empty(len(factor)), 0.0
-    unknowns, residual = (dual, left) if len(dual) else (coef, pulled)
-    for turn in range(_MOST_SOLVES):
-        if turn:
-            multiply(X, coef, left)
-        for i in range(n):
-            left[i] = target[i] - left[i] if turn else target[i]
-        if not len(dual):
-            combine(X, n, left, pulled)
-        for i in range(len(step)):
-            step[i] = residual[i] = residual[i] - ridge * unknowns[i]
-        solve_factored(factor, len(step), step)
-        add_multiple(unknowns, 1.0, step, len(step))
-        change = abs(dot(step, residual, len(step)))
-        if len(dual):
-            combine(X, n, step, pulled)
-            add_multiple(coef, 1.0, pulled, p)
-        if turn and change <= negligible:
-            return True
-        negligible = max(negligible, _SETTLED**2 * change)
-    return False
-
-
-@kernel()
 def _solve_small(
     X: Floats, y: Floats, grams: Floats, ridge: float, coef: Floats, dual: Floats, solved: NDArray[np.bool_]
 ) -> None:
     factor = np.empty(grams.shape[1:])
     for i in range(len(X)):
         solved[i] &= (
-            _small_factor(grams[i], factor)
-            and _resolution(grams[i], factor, 0.0) > 0
-            and _refine(X[i], y[i], factor, ridge, coef[i], dual[i])
+            small_factor(grams[i], factor)
+            and resolution_of(grams[i], factor, 0.0) > 0
+            and not math.isnan(refine_one(X[i], y[i], factor, ridge, coef[i], dual[i]))
         )
 
 
@@ -136,6 +102,6 @@ def _solve_large(
     for i in range(len(X)):
         solved[i] &= (
             (factor := lapack_factor(grams[i])) is not None
-            and _resolution(grams[i], factor, 0.0) > 0
-            and _refine(X[i], y[i], factor, ridge, coef[i], dual[i])
+            and resolution_of(grams[i], factor, 0.0) > 0
+            and not math.isnan(refine_one(X[i], y[i], factor, ridge, coef[i], dual[i]))
         )
