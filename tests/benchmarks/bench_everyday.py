@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.optimize import brentq
 from scipy.special import ndtr, stdtrit
 from threadpoolctl import threadpool_limits
 
@@ -90,12 +91,13 @@ def networks():
     for n, d, s, test_points, trials in [
         (10, 5, 30, 100, 500),
         (200, 14, 2000, 2000, 4),
+        (100, 10, 500, 100, 20),
         (1000, 30, 500, 2000, 2),
         (100, 1000, 500, 2000, 2),
     ]:
         size = {"n": n, "d": d, "s": s, "test_points": test_points, "trials": trials}
         yield (
-            f"ReLU network, n={n:,}, d={d:,}, s={s:,}",
+            f"ReLU network, n={n:,}, d={d:,}, s={s:,}, {test_points:,} test points",
             "a loop with " + ("Cholesky" if s > n else "the pseudo-inverse"),
             partial(relu.simulate, **size, **ONE_CORE),
             partial(plain_network_trials, **size),
@@ -129,6 +131,11 @@ def plain_ranks(p):
     return xr.Dataset({"r": ("k", (sums / values)[::-1]), "R": ("k", (sums**2 / squares)[::-1])})
 
 
+def plain_implicit_ridge(n, p):
+    values = 1 / np.arange(1.0, p + 1)
+    return brentq(lambda kappa: np.sum(values / (values + kappa)) - n, 0, values.sum() / n, xtol=1e-16)
+
+
 def plain_regression_trials(n, p, trials):
     """The exact bias and variance, for uniform inputs and the first feature as the signal."""
     rng, results = np.random.default_rng(0), []
@@ -142,7 +149,8 @@ def plain_regression_trials(n, p, trials):
 
 
 def plain_descent(X, y, steps):
-    weights, rate = np.zeros(X.shape[1]), 1 / np.linalg.eigvalsh(X.T @ X)[-1]
+    short = min(X, X.T, key=len)
+    weights, rate = np.zeros(X.shape[1]), 1 / np.linalg.eigvalsh(short @ short.T)[-1]
     for _ in range(steps):
         weights += rate * ((y - X @ weights) @ X)
     return weights
@@ -155,26 +163,31 @@ def plain_split(Z, Z_test, teacher):
 
 def other_calls():
     rng, decay = np.random.default_rng(0), linear.Spectrum.power_law(1)
-    X, Z, Z_test = (rng.standard_normal(shape) for shape in [(9000, 12), (70, 900), (300, 900)])
-    y, teacher = rng.standard_normal(len(X)), rng.standard_normal(900)
+    Z, Z_test, teacher = (rng.standard_normal(shape) for shape in [(70, 900), (300, 900), 900])
+    for p in (3000, 300_000):
+        ranks = partial(linear.theory.effective_ranks, p, np.arange(p), covariance=decay)
+        yield f"effective_ranks, every k of {p:,}", "cumulative sums", ranks, partial(plain_ranks, p)
     yield (
-        "effective_ranks, every k of 3,000",
-        "cumulative sums",
-        lambda: linear.theory.effective_ranks(3000, np.arange(3000), covariance=decay),
-        lambda: plain_ranks(3000),
+        "implicit_ridge, p=100,000",
+        "SciPy's brentq",
+        partial(linear.theory.implicit_ridge, 100, 100_000, covariance=decay),
+        partial(plain_implicit_ridge, 100, 100_000),
     )
-    yield (
-        "Regression, n=100, p=1,500, uniform inputs",
-        "a loop with the inverse",
-        partial(linear.simulate, n=100, p=1500, direction="first", noise="uniform", trials=30, **ONE_CORE),
-        partial(plain_regression_trials, 100, 1500, 30),
-    )
-    yield (
-        "gradient_descent, 9,000 × 12, 1,000 steps",
-        "a loop that records nothing",
-        partial(gradient_descent, X, y),
-        partial(plain_descent, X, y, 1000),
-    )
+    for n, p, trials in [(10, 30, 1000), (100, 100, 50), (100, 1500, 30)]:
+        yield (
+            f"Regression, n={n}, p={p:,}, uniform inputs",
+            "a loop with the inverse",
+            partial(linear.simulate, n=n, p=p, direction="first", noise="uniform", trials=trials, **ONE_CORE),
+            partial(plain_regression_trials, n, p, trials),
+        )
+    for n, p in [(9000, 12), (700, 900)]:
+        X, y = rng.standard_normal((n, p)), rng.standard_normal(n)
+        yield (
+            f"gradient_descent, {n:,} × {p}, 1,000 steps",
+            "a loop that records nothing",
+            partial(gradient_descent, X, y),
+            partial(plain_descent, X, y, 1000),
+        )
     yield (
         "decompose_risk, n=70, s=900",
         "Cholesky, for two of its results",

@@ -50,7 +50,8 @@ def path_row(n, p):
 def rows():
     for n, p in [(20, 100), (50, 1500), (200, 2000), (1000, 10_000)]:
         yield min_norm_row(*mixture(n, p, 3), target="3×")
-    yield min_norm_row(*mixture(20_000, 50, 3))
+    for n, p in [(100, 5), (20_000, 50)]:
+        yield min_norm_row(*mixture(n, p, 3))
     X, y = mixture(200, 2000, 3)
     yield min_norm_row(np.vstack([X[1:], X[1]]), y, ", a row repeated")
     for X, y in (mixture(200, 2000, 3), mixture(200, 200, 3)):
@@ -63,3 +64,4 @@ def rows():
         yield min_norm_row(X, X @ rng.standard_normal(p), ", singular values through the cut-off", "1×")
     yield path_row(200, 2000)
     yield path_row(5000, 100)
+    yield path_row(200_000, 10)

@@ -222,5 +222,5 @@ def test_the_implicit_ridge_leaves_no_arrays_behind():
 
 def test_effective_ranks_in_any_order_of_k_and_far_below_the_range_of_squares():
     ranks = effective_ranks(np.array([1e-200, 1.0, 2e-200]), [3, 1, 1], np.array([2, 9, 0, 1, 2]))
-    assert ranks.r == pytest.approx([3, 0, 1, 2.5, 3])
-    assert ranks.R == pytest.approx([3, 0, 1, 25 / 7, 3])
+    assert ranks.r.tolist() == pytest.approx([3, 0, 1, 2.5, 3])
+    assert ranks.R.tolist() == pytest.approx([3, 0, 1, 25 / 7, 3])

@@ -256,8 +256,10 @@ def test_a_tall_path_gives_every_weight_of_uneven_columns_to_rounding(seed, fit_
     X, y = mixture(2100, 4, 1, seed=seed)  # more rows than one panel
     X = (X * np.array([1, 1e-3, 0.03, 3e-4])).round(9)[:, np.random.default_rng(seed).permutation(4)]
     path = ridge_path(X, y, [0, 1e-4, 10, 1e9], fit_intercept=fit_intercept)
+    lengths = np.linalg.norm(X, axis=0)
     for ridge, found in zip(path.ridges, path.coef, strict=True):
-        assert_allclose(found, exact_min_norm(X, y, ridge, fit_intercept)[0], rtol=1e-11)
+        scales = lengths * np.linalg.norm(y) / (lengths**2 + ridge)  # of each weight
+        assert (abs(found - exact_min_norm(X, y, ridge, fit_intercept)[0]) < 1e-14 * scales).all()
 
 
 @both_ways
