@@ -6,7 +6,7 @@ with the trials that it serves.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +16,7 @@ from companion._checks import Floats
 from companion.relu.devices import Array, Device, Mask
 from companion.relu.panels import Cholesky, attempt, product
 
+TOLERANCE = 1e-4  # on the relative error of every result
 _EPSILON = float(np.finfo(np.float64).eps)
 # Limits on the inverse of a Gram matrix scaled to a unit diagonal. Times epsilon, that is the relative error.
 _PRECISE_INVERSE = 1e7
@@ -25,6 +26,7 @@ _ACCURATE_CONDITION = 1e10  # the same for an eigendecomposition, whose error fo
 _KERNEL_ROUNDING = 16 * _EPSILON  # of the largest eigenvalue: what rounding in a kernel's entries can leave
 _SAFE_SQUARE = 1e100  # a row's squared length within this factor of one is far from overflow and underflow
 _PROBES = 4
+_SPREAD = 8  # times its estimate. Under very heavy tails, the rounding of predictions reaches five times
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Fit:
     """A trial's labels y give the predictions `loadings @ (gains[:, r] * (basis.T @ y))` at ridge r.
 
     `basis` has orthonormal columns. None stands for the identity as `basis`, and for one column of ones as
-    `gains`. Only the trials marked in `serves` have meaningful numbers.
+    `gains`. Only the trials marked in `serves` have meaningful numbers. `condition` estimates by how much
+    the use of a Gram matrix magnifies rounding errors in each trial's predictions.
     """
 
     device: Device
@@ -41,6 +44,7 @@ class Fit:
     loadings: Array
     rank: NDArray[np.int64]
     serves: Mask
+    condition: Floats | None = field(default=None, kw_only=True)
 
     def variance(self) -> Array:
         """The mean variance of a prediction under unit label noise, for each trial and ridge."""
@@ -56,6 +60,17 @@ class Fit:
             coordinates = self.gains.mT * coordinates
         errors = self._predict(coordinates) - truth[:, None, :]
         return self.device.xp.vecdot(errors, errors) / truth.shape[1]
+
+    def resolves(self, errors: Array, size: Array) -> Mask:
+        """The trials whose `errors`, by kind, trial and ridge, stand clear of the rounding of predictions.
+
+        That rounding follows the true function's mean square, `size`, which may be far above the errors.
+        """
+        if self.condition is None:
+            return self.serves
+        share = _SPREAD * _EPSILON * np.where(self.serves, self.condition, 0)
+        rounding, errors = share**2 * self.device.to_host(size), self.device.to_host(errors)
+        return self.serves & ~(rounding[:, None] > (TOLERANCE / 2) ** 2 * errors).any(axis=(0, 2))
 
     def in_basis(self, rows: Array) -> Array:
         """Rows with one entry for each training point, in the coordinates of the loadings."""
@@ -90,12 +105,14 @@ def inverse_norm(device: Device, gram: Array, solver: Cholesky) -> Floats:
 
 def _by_cholesky(device: Device, gram: Array, cross: Array, ridge: float, limit: float) -> Fit | None:
     solver = Cholesky(device, gram)
-    serves = inverse_norm(device, gram, solver) < limit
+    condition = inverse_norm(device, gram, solver)
+    serves = condition < limit
     if not serves.any():
         return None
     if ridge:
         solver = Cholesky(device, gram, ridge)
-    return Fit(device, None, None, solver.solve(cross), np.full(len(serves), gram.shape[1]), serves)
+    rank = np.full(len(serves), gram.shape[1])
+    return Fit(device, None, None, solver.solve(cross), rank, serves, condition=condition)
 
 
 def _spectral(
@@ -122,7 +139,11 @@ def fit_from_gram(device: Device, gram: Array, cross: Array, ridges: tuple[float
     serves = device.to_host(values[:, 0] * _ACCURATE_CONDITION > values[:, -1])
     if not serves.any():
         return None
-    return replace(_by_eigenvalues(device, values, vectors, cross, ridges), serves=serves)
+    spectrum = device.to_host(values)
+    condition = spectrum.mean(axis=1) / np.where(serves, spectrum[:, 0] + min(ridges), 1)  # as `inverse_norm`
+    return replace(
+        _by_eigenvalues(device, values, vectors, cross, ridges), serves=serves, condition=condition
+    )
 
 
 def fit_from_features(device: Device, train: Array, test: Array, ridge: float) -> Fit:

@@ -16,12 +16,11 @@ from dataclasses import dataclass, replace
 from companion.relu.activations import Activation
 from companion.relu.cross import Job, cross_sums
 from companion.relu.devices import Array, Device, Mask
-from companion.relu.fits import Fit, inverse_norm
+from companion.relu.fits import TOLERANCE, Fit, inverse_norm
 from companion.relu.panels import Cholesky, gram, product
 from companion.relu.sample import TEST, TRAIN, Setting
 from companion.relu.streaming import GramStream
 
-TOLERANCE = 1e-4  # on the relative error of every result
 _CONTROLS = 32
 _MARGIN = 2.0  # on |e|: the root mean square of 32 normal errors is below half its size 5 times in a million
 _LARGEST_RATIO = (math.sqrt(1 + TOLERANCE) - 1) / _MARGIN

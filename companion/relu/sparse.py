@@ -5,9 +5,9 @@ Fix an axis c, and guess that a neuron w is on at a point x when w.c and x.c hav
     max(w.x, 0) = (w.x if the guess is "on", else 0) + (|w.x| if the guess is wrong, else 0).
 
 The first term is linear in x on each side of the plane x.c = 0, so it is summed over the neurons once for
-each side and not for each point. The second is zero but for a share t/pi of normal neurons, where t is the
-angle between x and the axis. Any axis gives the exact product. The points' leading principal axis leaves a
-fifth of the terms under the default spectrum, and no spectrum leaves more than half.
+each side and not for each point. The second is zero but for a share of normal neurons that is t/pi on
+average, where t is the acute angle between x and the axis: so at most a half. The identity holds for any
+axis. The points' leading principal axis leaves a fifth of the terms under the default spectrum.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,8 @@ class FoldedPoints:
         ahead = self._axis @ weights > 0
         folded = lanes.aligned_zeros((d, padded), dtype)
         folded[:, :neurons] = np.where(ahead, weights, -weights)
-        linear = np.concatenate([weights * ~ahead, -weights * ahead]) @ matrix
+        # In float64, since every point shares this sum, and so its errors would not average out.
+        linear = np.concatenate([weights * ~ahead, -weights * ahead], dtype=float) @ matrix
 
         strips = lanes.aligned_zeros((-(-columns // width), padded + 2 * d, width), dtype)
         for strip, start in zip(strips, range(0, columns, width), strict=True):

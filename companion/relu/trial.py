@@ -137,8 +137,8 @@ class Batch:
             yield Measured(math.inf, measures, fit.rank, fit.serves)
 
     def _at_finite_width(self, stream: Stream, fit: Fit) -> Measured:
-        setting, sample, width = self.setting, self.sample, stream.width
-        best = None
+        setting, sample, width, xp = self.setting, self.sample, stream.width, self.device.xp
+        best, factor = None, setting.teacher_scale**2 / width if setting.target is None else 1.0
         if setting.target is not None and width * POINTS_PER_NEURON <= setting.reference_points:
             best = self._best_networks.values(width, self.points)
 
@@ -147,12 +147,14 @@ class Batch:
                 return self._with_target(fit, truth, best)
             bias = fit.error(truth[sample.labelled], truth[sample.judged])
             biases = [bias, fit.error(truth[TRAIN], truth[TEST])]
-            return self._with_teacher(fit, biases, setting.teacher_scale**2 / width)
+            return self._with_teacher(fit, biases, factor)
 
         truth = stream.teacher_values() if setting.target is None else self._target_values
-        measures, serves = measure(fit, truth, best), fit.serves
+        measures = measure(fit, truth, best)
+        size = sum(xp.mean(truth[which] ** 2, axis=1) for which in (sample.labelled, sample.judged))
+        serves = fit.resolves(measures[1:3, ...], factor * size)  # the two biases
         if isinstance(fit, RoundedFit):  # the same formulas, applied to the errors, give their mean squares
-            exact = self.device.xp.zeros_like(fit.teacher_errors)
+            exact = xp.zeros_like(fit.teacher_errors)
             errors = measure(
                 fit.errors,
                 self._at_controls(truth, fit.teacher_errors if setting.target is None else exact),

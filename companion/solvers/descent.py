@@ -1,6 +1,7 @@
 """Gradient descent on the square and logistic losses."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ _LEAST_EXPONENT = -500.0  # a smaller weight changes nothing, and subnormal numb
 _LARGEST_SQUARE = 1e290  # leaves room in float64 for the sums and the inverses of squared lengths
 _HALF_FROM = 128  # rows of a Gram matrix, from which reading it is the cost, and half of it is enough
 _LANCZOS_FROM = 300  # rows, from which the largest eigenvalue alone is found sooner than all of them
+_ROWS_PER_RESTART = 25  # of that search, which then gives up at about the cost of finding them all
 _LOSS_ROUNDING = 1e-9  # a relative rise in the log of the loss that is not yet divergence
 
 
@@ -219,18 +221,20 @@ def gradient_descent(
 
 
 def _largest_eigenvalue(gram: Floats) -> float:
-    if len(gram) < _LANCZOS_FROM or not (unit := float(gram.diagonal().max())):
-        return float(np.linalg.eigvalsh(gram)[-1])
-    from scipy.sparse.linalg import LinearOperator, eigsh  # here, since it is slow to import
+    """By Lanczos's method if that is soon done, which it is unless the largest eigenvalues nearly tie."""
+    size, unit = len(gram), float(gram.diagonal().max())
+    if size >= _LANCZOS_FROM and unit:
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh  # here, since it is slow to import
 
-    def times(vector: Floats) -> Floats:
-        multiply_symmetric(matrix, vector.ravel() / unit, product := np.empty(len(gram)))
-        return product
+        def times(vector: Floats) -> Floats:
+            multiply_symmetric(frozen(gram), vector.ravel() / unit, product := np.empty(size))
+            return product
 
-    matrix, start = frozen(gram), np.random.default_rng(0).standard_normal(len(gram))
-    operator = LinearOperator(gram.shape, times, dtype=float)
-    # The eigenvalue's error is about the square of this tolerance on its vector.
-    return unit * float(eigsh(operator, 1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
+        operator = LinearOperator(gram.shape, times, dtype=float)
+        start, restarts = np.random.default_rng(0).standard_normal(size), size // _ROWS_PER_RESTART
+        with suppress(ArpackError):
+            return unit * eigsh(operator, 1, which="LA", v0=start, maxiter=restarts, tol=1e-8)[0].item()
+    return float(np.linalg.eigvalsh(gram)[-1])
 
 
 def _step_size(given: float | None, X: Floats, gram: Floats, logistic: bool, normalize: bool) -> float:

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from companion import relu
-from companion.relu import mixed
+from companion.relu import fits, mixed
 from tests.relu.plain import Case
 from tests.relu.test_trial import STRICT, wave
 
@@ -52,6 +52,7 @@ def test_every_result_is_within_the_tolerance(arguments, monkeypatch):
 
 def test_the_check_rejects_a_bias_that_single_precision_cannot_resolve(monkeypatch):
     """The labels are a combination of the training features, which one width fits exactly."""
+    monkeypatch.setattr(fits, "_SPREAD", 0)  # or the check on double precision would reject it too
     case = Case(**SIZE, zeta=math.inf)
 
     def in_the_span(X):

@@ -113,3 +113,17 @@ def test_one_dimension_is_a_line_through_the_origin_on_each_side():
 def test_no_accuracy_is_lost_on_either_side_of_the_switch_to_qr(s, **arguments):
     case = Case(n=40, s=s, zeta=math.inf, **arguments)
     assert measures(case.run()) == pytest.approx(case.plain(s), rel=1e-5, abs=1e-18)
+
+
+@pytest.mark.parametrize("ridge", [0, [0, 1]], ids=["Cholesky", "eigenvalues"])
+def test_a_bias_far_below_the_size_of_the_teacher_keeps_its_digits(ridge):
+    """Inputs close to a line are fitted almost perfectly, and squaring their condition number would show."""
+    line = {"spectrum": relu.Spectrum.finite_rank(1), "zeta": 0, "noise_scale": 1e-3}
+    compared = 0
+    for seed in range(150):
+        case = Case(seed, n=48, d=8, s=128, test_points=200, inputs=relu.StudentT(2.001), ridge=ridge, **line)
+        expected = case.plain(128)
+        if expected[2] > 1e-18:  # a smaller one is rounding by any method
+            assert measures(case.run()) == pytest.approx(expected, rel=1e-4, abs=0)
+            compared += 1
+    assert compared > 100

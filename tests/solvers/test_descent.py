@@ -123,8 +123,13 @@ def test_tall_data_follow_the_plain_loop_in_any_units(unit):
 @pytest.mark.parametrize("unit", [0, 1e-140, 1, 1e140])
 @pytest.mark.parametrize(
     "X",
-    [mixture(301, 340, 0)[0], mixture(400, 303, 5)[0], np.eye(300), np.diag(1 + 1e-9 * np.arange(300))],
-    ids=["wide", "tall", "equal values", "clustered values"],
+    [
+        pytest.param(mixture(301, 340, 0)[0], id="wide"),
+        pytest.param(mixture(400, 303, 5)[0], id="tall"),
+        pytest.param(np.eye(300), id="equal values"),
+        pytest.param(np.diag(1 + 1e-9 * np.arange(300)), id="nearly equal values"),
+        pytest.param(np.diag(np.tanh(np.linspace(0, 10, 300))), id="values that crowd towards the largest"),
+    ],
 )
 def test_the_default_step_of_a_large_problem_follows_its_largest_singular_value(X, unit):
     expected = len(X) / np.linalg.norm(X * unit, 2) ** 2 if unit else 1
