@@ -21,7 +21,7 @@ from companion._terminal import warn_caller
 from companion._threads import crew_of, single_blas_thread
 from companion.montecarlo.shipping import Shipment, perform_shipped
 from companion.montecarlo.source import users_modules
-from companion.montecarlo.tasks import TASK_SECONDS, Job, Outcome, Span
+from companion.montecarlo.tasks import TASK_SECONDS, Job, Outcome, Span, UsersJob
 
 _SMALL_JOB_BYTES = 2**15
 _EMPTY_CLUSTER_SECONDS = 60
@@ -231,6 +231,7 @@ def open_backend(
         return nullcontext(_on_executor(Shipment(job, parameters), executor, lambda: workers))
     if executor is not None:
         size = _ClusterSize(executor)
+        job = job.always_seeding() if isinstance(job, UsersJob) else job  # Dask itself draws from `random`
         backend = _on_executor(Shipment(job, parameters), executor.get_executor(pure=False), size)
         return nullcontext(backend._replace(shortest=0.03, may_grow=True))
     if threads:

@@ -141,15 +141,19 @@ class UsersJob:
     share them, and so take turns if the results depend on them.
     """
 
-    def __init__(self, block: Block) -> None:
-        self._block = block
-        self._seeding: bool | None = None
+    def __init__(self, block: Block, always: bool = False) -> None:
+        self._block, self._always = block, always
+        self._seeding: bool | None = always or None
         self._taking_turns: bool | None = None
         self._turn = threading.Lock()
         self._threads: set[int] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._block,)
+        return type(self), (self._block, self._always)
+
+    def always_seeding(self) -> "UsersJob":
+        """For workers in which other threads use the generators, so that a task without seeds is wasted."""
+        return UsersJob(self._block, always=True)
 
     def __call__(self, spans: list[Span]) -> Outcome:
         self._threads.add(threading.get_ident())

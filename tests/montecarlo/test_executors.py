@@ -123,6 +123,21 @@ def test_trials_that_only_the_cluster_can_run_give_a_warning_and_their_results(c
     assert runs["y"].sum() == 4
 
 
+def test_no_trial_runs_twice_on_a_worker_because_dask_drew_from_a_global_generator(client, tmp_path):
+    log, caller = tmp_path / "trials", os.getpid()
+
+    def logged(rng, n):
+        time.sleep(0.01)
+        value = rng.random()
+        if os.getpid() != caller:
+            with log.open("a", encoding="utf-8") as file:
+                print(value, file=file)
+        return {"y": value}
+
+    runs = sweep(logged, {"n": 1}, trials=120, rng=0, executor=client)
+    assert sorted(np.loadtxt(log)) == sorted(runs["y"].values)
+
+
 def cluster_of_threads(workers):
     options = {
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
