@@ -4,12 +4,13 @@ import gc
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.typing.templates import infer_global
 from numba.extending import register_jitable
 
 from companion._notice import CompilingNotice, is_ours
@@ -50,12 +51,25 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"\0".join(included)).hexdigest()[:12]
 
 
+def _for_kernels_only(compiled: Any) -> Callable[..., NoReturn]:
+    """A stand-in that kernels take for `compiled`, which has no wrapper and so would crash Python."""
+
+    @wraps(compiled.py_func)
+    def refuse(*arguments: Any) -> NoReturn:
+        raise TypeError(f"{compiled.__name__} can be called only from a kernel")
+
+    infer_global(refuse, numba.typeof(compiled))
+    return refuse
+
+
 def kernel(
-    *, vectorize: bool = False, inline: bool = False, allocates: bool = True
+    *, vectorize: bool = False, inline: bool = False, allocates: bool = True, inner: bool = False
 ) -> Callable[[Function], Function]:
     """Compile a function on first use, without the GIL, and cache it on disk where that is possible.
 
     One that neither `allocates` nor returns an array counts no references, so it compiles and runs faster.
+    An `inner` one can be called only by other kernels, which cache it with their own code, and that too saves
+    time in compiling.
     """
 
     def compile_lazily(function: Function) -> Function:
@@ -66,8 +80,12 @@ def kernel(
             fastmath=_VECTOR_MATH if vectorize else False,
             inline="always" if inline else "never",
             _nrt=allocates,
+            no_rewrites=not allocates,  # they fuse expressions of whole arrays
+            no_cpython_wrapper=inner,
             no_cfunc_wrapper=True,  # no kernel is called from C, and the wrapper is a tenth of the compiling
         )(function)
+        if inner:
+            return cast(Function, _for_kernels_only(compiled))
         # Numba looks only at a kernel's own file, and would keep the old code of a callee that changed.
         # It names the cache's files after the function, so the name carries the digest for a moment.
         name = function.__qualname__
@@ -81,5 +99,5 @@ def kernel(
 
 
 def inner_kernel(function: Function) -> Function:
-    """A kernel that only other kernels call. It needs no wrapper for Python, and so compiles sooner."""
+    """An `inner` kernel that takes its options from its caller, and is compiled again for other options."""
     return register_jitable(error_model="numpy")(function)

@@ -2,6 +2,11 @@
 
 import shutil
 
+import numba
+import numpy as np
+import pytest
+
+from companion._linalg.vectors import dot
 from tests.montecarlo.support import ROOT, run_script
 
 CALLEE = "from companion._jit import kernel\nfrom companion.first.constants import K\n"
@@ -31,3 +36,10 @@ def test_an_edited_callee_or_constant_is_compiled_again_and_other_edits_keep_the
     assert result_and_hits(plots__style="COLOUR = 'red'") == ["11", "1"]
     assert result_and_hits(first__callee=CALLEE.format(2)) == ["12", "0"]
     assert result_and_hits(first__constants="K = 20") == ["22", "0"]
+
+
+def test_an_inner_kernel_serves_kernels_and_refuses_python_even_once_it_is_compiled():
+    vector = np.arange(3.0)
+    assert numba.njit(lambda vector: dot(vector, vector, 3))(vector) == 5
+    with pytest.raises(TypeError, match="dot can be called only from a kernel"):
+        dot(vector, vector, 3)

@@ -47,7 +47,7 @@ def lapack_factor(matrix: Floats) -> Floats | None:
     return factor
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def solve_factored(factor: Floats, rank: int, vector: Floats) -> None:
     """Multiply `vector[:rank]` in place by the inverse of the factored block."""
     for row in range(rank):

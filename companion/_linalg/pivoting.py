@@ -18,7 +18,7 @@ SOLVED, FAILED, PAUSED = 0, 1, 2
 _PATIENCE = 3  # block exchanges allowed without progress
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def resume_lcp(
     matrix: Floats,
     offset: Floats,

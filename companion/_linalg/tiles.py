@@ -40,7 +40,7 @@ def multiply_symmetric(matrix: Floats, vector: Floats, products: Floats) -> None
                 products[row] += matrix[row, column] * vector[column]
 
 
-@kernel(vectorize=True, allocates=False)
+@kernel(vectorize=True, allocates=False, inner=True)
 def remove_along(basis: Floats, size: int, vector: Floats, coordinates: Floats) -> None:
     """One pass of Gram-Schmidt against the first `size` rows, adding what it removes to `coordinates`."""
     last, width = size - 1, len(vector)
@@ -61,7 +61,7 @@ def remove_along(basis: Floats, size: int, vector: Floats, coordinates: Floats) 
         coordinates[m] += v
 
 
-@kernel(vectorize=True, allocates=False)
+@kernel(vectorize=True, allocates=False, inner=True)
 def combine(matrix: Floats, size: int, weights: Floats, total: Floats) -> None:
     """Set `total` to ``weights @ matrix``, for the first `size` rows and as many columns as `total` has."""
     for column in range(len(total)):

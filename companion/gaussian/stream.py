@@ -56,14 +56,14 @@ def _step(a: Word, b: Word, c: Word, counter: Word) -> tuple[np.int64, Word, Wor
     return np.int64(word), b ^ b >> _ELEVEN, c + (c << _THREE), rotated + word, counter + _ONE
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def next_word(stream: Stream) -> np.int64:
     """64 random bits."""
     word, stream[0], stream[1], stream[2], stream[3] = _step(stream[0], stream[1], stream[2], stream[3])
     return word
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def draw_uniform(stream: Stream) -> float:
     """A uniform variable, strictly between 0 and 1."""
     return float((next_word(stream) >> 12) * 2.0**-52 + (0.5 + 2.0**-53))
@@ -100,7 +100,7 @@ def _beyond_core(stream: Stream, layer: np.int64, x: float) -> float:
     return x if height < math.exp(-0.5 * x * x) else math.nan
 
 
-@kernel(vectorize=True, allocates=False)
+@kernel(vectorize=True, allocates=False, inner=True)
 def draw_normal(stream: Stream) -> float:
     """A standard normal variable: a uniform point of a random layer, if it is under the bell."""
     while True:

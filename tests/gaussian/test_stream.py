@@ -24,6 +24,11 @@ def words(stream, count):
 
 
 @numba.njit
+def normals(stream, count):
+    return [draw_normal(stream) for _ in range(count)]
+
+
+@numba.njit
 def chis(stream, freedom, out):
     for i in range(len(out)):
         out[i] = draw_chi(stream, freedom)
@@ -86,5 +91,5 @@ def test_filling_draws_what_single_calls_do():
     stream = seed_stream(np.random.default_rng(0))
     single, filled = stream.copy(), np.empty(20_000)
     fill_normal(stream, filled)
-    assert filled.tolist() == [draw_normal(single) for _ in filled]
+    assert filled.tolist() == normals(single, len(filled))
     assert np.array_equal(stream, single)

@@ -1,9 +1,16 @@
+import numba
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from companion._linalg.pivoting import PAUSED, SOLVED, resume_lcp
+from companion._linalg import pivoting
+from companion._linalg.pivoting import PAUSED, SOLVED
+
+
+@numba.njit
+def resume_lcp(*arguments):
+    return pivoting.resume_lcp(*arguments)
 
 
 def solve(matrix, offset, guess=None, max_rounds=10_000):

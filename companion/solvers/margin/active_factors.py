@@ -31,7 +31,7 @@ class Factors(NamedTuple):
     spare: Floats  # two rows as long as the basis's, in which to work
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def project_out(basis: Floats, size: int, vector: Floats, coordinates: Floats) -> float:
     """Move the part of `vector` along the basis into `coordinates`. Returns the norm of the rest."""
     width = len(vector)
@@ -51,7 +51,7 @@ def project_out(basis: Floats, size: int, vector: Floats, coordinates: Floats) -
     return math.sqrt(after)
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def complete_step(factors: Factors, size: int, shift: Floats, step: Floats, weights: Floats) -> None:
     """Finish solving H step + N' weights = f and N step = g, for the active rows N and the Hessian H.
 
