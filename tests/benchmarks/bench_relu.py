@@ -81,7 +81,7 @@ def large_network():
     size = {"n": 2000, "d": 45, "s": 100_000, "test_points": 4000}
     (ours,) = race(simulation(**size, trials=1), repeats=1)
     floor = product_seconds(product_flops(**size))
-    yield Row("One network, n=2000, s=100,000", "its matrix products at peak rate", ours, floor, "0.77×")
+    yield Row("One network, n=2000, s=100,000", "its dense products at peak rate", ours, floor, "0.77×")
     (ours,) = race(simulation(n=3200, d=57, s=math.inf, trials=1), repeats=2)
     yield Row("Kernel limit, n=3200", "", ours)
 
