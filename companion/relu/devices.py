@@ -1,4 +1,4 @@
-"""Where the matrix work runs. Everything else uses only the array API standard, through `Device.xp`."""
+"""Where the matrix work runs. All else needs only the array API standard, through `Device.xp`."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
