@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+_EPS = float(np.finfo(np.float64).eps)
 _WHOLE_TOLERANCE = 1e-14  # relative: a power taken through logarithms is off by some ten roundings
 
 
@@ -110,3 +111,31 @@ def finite_array(name: str, value: Any, *, ndim: int | None = None) -> Floats:
         where = tuple(int(i) for i in np.unravel_index(np.argmin(finite), array.shape))
         raise ValueError(f"{name} contains {'NaN' if np.isnan(array[where]) else 'infinity'} at {where}")
     return array
+
+
+def check_unambiguous(**arguments: Any) -> None:
+    """Refuse masked entries, and pandas objects whose indexes list the same rows in different orders."""
+    first_name, first = "", None
+    for name, value in arguments.items():
+        if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked entries: drop those rows, or fill them in")
+        if not hasattr(value, "iloc"):
+            continue
+        if first is None:
+            first_name, first = name, value.index
+        elif len(first) == len(value) and not first.equals(value.index) and set(first) == set(value.index):
+            raise ValueError(
+                f"{first_name} and {name} have the same index in a different order: pass "
+                f"{name}.loc[{first_name}.index] to match rows by label, or {name}.to_numpy() by position"
+            )
+
+
+def precision_of(X: Any) -> float:
+    """The relative spacing of the numbers in X as the user holds it: for a frame, in its coarsest column."""
+    dtype = getattr(X, "dtype", None)
+    if dtype is np.dtype(np.float64):
+        return _EPS
+    types = set(getattr(X, "dtypes", ())) if dtype is None else {dtype}
+    names = " ".join(map(str, types)).lower()  # NumPy, pandas and Arrow agree on little but the name
+    short = np.float16 if "float16" in names else np.float32 if "float32" in names else np.float64
+    return float(np.finfo(short).eps)

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from companion._checks import Floats, choice, finite_array, flag
+from companion._checks import Floats, check_unambiguous, choice, finite_array, flag, precision_of
 from companion._linalg.arrays import frozen
-from companion.solvers.data import EPS, check_unambiguous, read_numbers, read_points
+from companion.solvers.data import EPS, read_numbers, read_points
 from companion.solvers.factor import Kernel, factor_kernel, kernel_matrix, rescale_points, row_gram
-from companion.solvers.residue import precision_of
 
 _FEWEST_ROWS = 3  # a ridge is tuned on two rows while a third is left out
 # Whole numbers are classes if they take few values, and measurements if most values are rare.

@@ -9,10 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from companion._checks import Floats
-from companion.solvers.data import check_unambiguous
+from companion._checks import Floats, check_unambiguous, precision_of
 from companion.solvers.factor import Kernel, is_linear
-from companion.solvers.residue import precision_of
 
 _FLOATS = (np.float64, np.float32, np.float16)  # kept as they are, since the type says what is rounding
 

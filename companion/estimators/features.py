@@ -8,10 +8,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from companion._checks import Floats, count
+from companion._checks import Floats, check_unambiguous, count
 from companion._memory import fits_in_memory
 from companion.estimators.base import new_points
-from companion.solvers.data import check_unambiguous
 
 
 class ReLUFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from companion._checks import check_unambiguous
 from companion.gaussian.geometry import refuse_bare_numbers
-from companion.solvers.data import check_unambiguous
 
 if TYPE_CHECKING:
     import xarray as xr

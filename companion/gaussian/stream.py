@@ -89,7 +89,7 @@ def _fill_centred_uniform(stream: Stream, out: Floats, width: float) -> None:
     stream[0], stream[1], stream[2], stream[3] = a, b, c, counter
 
 
-@inner_kernel
+@kernel(vectorize=True, allocates=False, inner=True)
 def _beyond_core(stream: Stream, layer: np.int64, x: float) -> float:
     """Decide on a point that may lie above the bell: return it, or NaN. The lowest layer gives the tail."""
     while layer == 0:

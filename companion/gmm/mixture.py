@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, logit, ndtr
 
-from companion._checks import Floats, count, finite_array, number, random_generator, real_array
+from companion._checks import (
+    Floats,
+    check_unambiguous,
+    count,
+    finite_array,
+    number,
+    random_generator,
+    real_array,
+)
 from companion._jit import kernel
 from companion._memory import room_for
 from companion.gaussian.covariances import principal_axes, proper_fraction
@@ -17,7 +25,6 @@ from companion.gaussian.directions import unit_mean
 from companion.gaussian.geometry import along_axes, as_covariance, check_kinds, square_root, times_root
 from companion.gaussian.noise import Law, batches, check_law, draw_noise
 from companion.gaussian.runs import read_only
-from companion.solvers.data import check_unambiguous
 
 
 class ClassErrors(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -142,6 +143,7 @@ class Results:
             for axes in labels.values()
             for axis in axes
         }
+        variable = partial(xr.Variable, fastpath=True)  # to inspect plain arrays, xarray would import Dask
         variables = {}
         for name in dict.fromkeys(name for each in shares for name in self._tables[each].arrays):
             array = self._merged(name, shares)
@@ -152,7 +154,7 @@ class Results:
             names = [axis.name for axis in own]
             array = array.reshape(*outer.values(), *inner.values(), *array.shape[array.ndim - len(own) :])
             stored, shown = [*outer, *inner, *names], [*frame.dimensions, *names, "trial"]
-            variables[name] = xr.Variable(shown, array.transpose([stored.index(each) for each in shown]))
+            variables[name] = variable(shown, array.transpose([stored.index(each) for each in shown]))
         coordinates = frame.coordinates | {"trial": (["trial"], np.arange(trials))}
         coordinates |= {name: ([name], axis.coordinate()) for name, axis in common.items() if axis.labels}
         if len(shares) > 1:
@@ -162,6 +164,6 @@ class Results:
             attributes = attributes | {"revision": next(iter(shares))}
         return xr.Dataset(
             variables,
-            coords={name: xr.Variable(*coordinate) for name, coordinate in coordinates.items()},
+            coords={name: variable(*coordinate) for name, coordinate in coordinates.items()},
             attrs=frame.attributes | attributes,
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from companion._checks import Floats, finite_array, real_array
+from companion._checks import Floats, check_unambiguous, finite_array, real_array
 from companion._jit import kernel
 from companion._linalg.arrays import frozen
 from companion.solvers.sparse import read_sparse
@@ -51,23 +51,6 @@ def read_numbers(name: str, value: Any) -> Floats:
     for label, column in value.items() if value.ndim == 2 and value.size else ():
         read_numbers(f"column {label!r} of {name}", column)
     raise problem
-
-
-def check_unambiguous(**arguments: Any) -> None:
-    """Refuse masked entries, and pandas objects whose indexes list the same rows in different orders."""
-    first_name, first = "", None
-    for name, value in arguments.items():
-        if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-            raise ValueError(f"{name} has masked entries: drop those rows, or fill them in")
-        if not hasattr(value, "iloc"):
-            continue
-        if first is None:
-            first_name, first = name, value.index
-        elif len(first) == len(value) and not first.equals(value.index) and set(first) == set(value.index):
-            raise ValueError(
-                f"{first_name} and {name} have the same index in a different order: pass "
-                f"{name}.loc[{first_name}.index] to match rows by label, or {name}.to_numpy() by position"
-            )
 
 
 def read_points(X: Any, *, sparse: bool = False) -> Any:

@@ -39,17 +39,6 @@ _TINY = float(np.finfo(np.float64).tiny)
 _LARGEST_COUNT = 2**31  # whole numbers up to here are counts or codes. Far larger floats are all whole
 
 
-def precision_of(X: Any) -> float:
-    """The relative spacing of the numbers in X as the user holds it: for a frame, in its coarsest column."""
-    dtype = getattr(X, "dtype", None)
-    if dtype is np.dtype(np.float64):
-        return EPS
-    types = set(getattr(X, "dtypes", ())) if dtype is None else {dtype}
-    names = " ".join(map(str, types)).lower()  # NumPy, pandas and Arrow agree on little but the name
-    short = np.float16 if "float16" in names else np.float32 if "float32" in names else np.float64
-    return float(np.finfo(short).eps)
-
-
 def rounding_level(precision: float) -> float:
     """The share of the largest size, or singular value, above which nothing is residue."""
     return max(_FLOAT64_LEVEL, _SHORT_TYPE_ERRORS * precision)

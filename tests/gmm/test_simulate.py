@@ -210,3 +210,11 @@ def test_bad_input_is_refused_by_name(bad, error, message):
 def test_import_leaves_the_heavy_libraries_alone():
     code = "import sys, companion.gmm; print({'scipy.stats', 'scipy.optimize', 'xarray'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_sampled_simulation_loads_neither_the_solvers_nor_dask_arrays():
+    code = (
+        "import sys; from companion import gmm; gmm.simulate(n=5, p=[50, 60], snr=1, trials=2, rng=0);"
+        "print({'companion.solvers', 'scipy.sparse', 'dask.array'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -12,7 +12,6 @@ from companion.gaussian.sampler.ridge import Banded, ridge_trials
 from companion.gaussian.sampler.rows import classify_rows
 from companion.gaussian.sampler.span import Span, Trials, least_squares_trials
 from companion.gaussian.stream import Stream, fill_bartlett, spawn_streams
-from companion.solvers import PrecisionError
 
 # An intercept is the weight on a constant feature so large that the weight costs nothing. This one is 1e33
 # times the largest column that the limits on variances and signals allow, and its square is still within
@@ -97,6 +96,8 @@ def _fit_svm(streams: Stream, trials: Trials) -> None:
         )
         room = min(4 * room, n)
     if outcome == svm.IMPRECISE:
+        from companion.solvers import PrecisionError  # here, so that simulations start without the solvers
+
         raise PrecisionError("float64 cannot tell which points are support vectors")
 
 

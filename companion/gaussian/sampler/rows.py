@@ -1,7 +1,11 @@
-"""The same classifiers on data sets that were drawn in full."""
+"""The same classifiers on data sets that were drawn in full.
+
+The solvers are imported where they are used, since most simulations draw no data set and start sooner
+without them.
+"""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,8 +14,10 @@ from companion._jit import kernel
 from companion._linalg.vectors import add_multiple, dot
 from companion._threads import checkpoint
 from companion.gaussian.sampler.fits import Fits, Flags, Rules, one_class, predict_that_class
-from companion.solvers import MaxMarginFit, NotSeparableError, max_margin
-from companion.solvers.least_squares import StackFit, min_norm_stack
+
+if TYPE_CHECKING:
+    from companion.solvers import MaxMarginFit
+    from companion.solvers.least_squares import StackFit
 
 _TIED_DUAL = 1e-9  # of the largest. Nearer to zero its sign may be rounding, so the SVM decides
 _TIED_MARGIN = 1e-13  # above rounding, and below the 1e-12 by which margins differ under the strongest signal
@@ -29,8 +35,10 @@ class _DataSets(NamedTuple):
     y: Floats
     fit_intercept: bool
 
-    def svm(self, X: Floats, y: Floats) -> MaxMarginFit | None:
+    def svm(self, X: Floats, y: Floats) -> "MaxMarginFit | None":
         """The SVM of one data set, or None if it is not separable."""
+        from companion.solvers import NotSeparableError, max_margin
+
         checkpoint()
         try:
             return max_margin(X, y, fit_intercept=self.fit_intercept, exact=True)
@@ -75,6 +83,8 @@ def _all_on_margin(scores: Floats) -> Flags:
 
 
 def _least_squares(data: _DataSets, classifier: str, ridge: float) -> Fits:
+    from companion.solvers.least_squares import min_norm_stack
+
     fit = min_norm_stack(data.X, data.y, ridge=ridge, fit_intercept=data.fit_intercept)
     if classifier == "ls":
         rules = data.rules(fit.ridge_coef, fit.ridge_intercept)
@@ -86,7 +96,7 @@ def _least_squares(data: _DataSets, classifier: str, ridge: float) -> Fits:
     return rules.measured(_separable(data, fit), _svm_is_least_squares(data, fit))
 
 
-def _svm_is_least_squares(data: _DataSets, fit: StackFit) -> Flags:
+def _svm_is_least_squares(data: _DataSets, fit: "StackFit") -> Flags:
     duals = data.y * fit.dual
     least = duals.min(axis=1)
     equal = least > 0
@@ -96,7 +106,7 @@ def _svm_is_least_squares(data: _DataSets, fit: StackFit) -> Flags:
     return np.asarray(equal)
 
 
-def _separable(data: _DataSets, fit: StackFit) -> Flags:
+def _separable(data: _DataSets, fit: "StackFit") -> Flags:
     separable = fit.interpolates | ~_needs_weights(data)
     if not separable.all():
         _relax(data.X, data.y, data.fit_intercept, fit.coef.copy(), fit.intercept.copy(), separable)
@@ -105,7 +115,7 @@ def _separable(data: _DataSets, fit: StackFit) -> Flags:
     return separable
 
 
-def _has_separator(data: _DataSets, trial: int, fit: StackFit) -> bool:
+def _has_separator(data: _DataSets, trial: int, fit: "StackFit") -> bool:
     """Whether one data set is separable. If it is tall, a few of its points mostly show that it is not."""
     X, y = data.X[trial], data.y[trial]
     few = _WORST_PER_FEATURE * (X.shape[1] + 1)

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from companion._checks import Floats, finite_array, flag
+from companion._checks import Floats, check_unambiguous, finite_array, flag, precision_of
 from companion._jit import kernel
 from companion._linalg.arrays import frozen
-from companion.solvers.data import check_unambiguous, read_data, read_weights, rescale
+from companion.solvers.data import read_data, read_weights, rescale
 from companion.solvers.errors import PrecisionError
 from companion.solvers.factor import rescale_points
 from companion.solvers.least_squares.centring import Centring
-from companion.solvers.residue import precision_of
 from companion.solvers.sparse import to_dense
 
 TOO_UNEVEN = "the rows or columns of X differ too much in scale for float64"

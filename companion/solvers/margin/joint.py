@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from companion._checks import Floats, finite_array, flag
+from companion._checks import Floats, finite_array, flag, precision_of
 from companion._memory import room_for
 from companion.solvers.data import binary_scale, read_data
 from companion.solvers.errors import NotSeparableError, PrecisionError
@@ -17,7 +17,6 @@ from companion.solvers.margin.joint_run import active_duals, run_rounds
 from companion.solvers.margin.optimality import GOAL, ROUNDING, TOLERANCE, WORST_ROUNDING
 from companion.solvers.margin.scaling import Scaled
 from companion.solvers.margin.solve import max_margin
-from companion.solvers.residue import precision_of
 
 # Constant features to try, over the largest |x|. One of size c unbalances the duals by up to |x| margin / c²,
 # so a wide margin needs the first. A thin one is found more surely with the others.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from companion._checks import Floats, flag
+from companion._checks import Floats, flag, precision_of
 from companion._linalg.arrays import frozen
 from companion.solvers.data import binary_scale, check_labels, read_data
 from companion.solvers.errors import NotSeparableError, PrecisionError
@@ -22,7 +22,6 @@ from companion.solvers.margin.optimality import (
 from companion.solvers.margin.pool import FIRST_POOL
 from companion.solvers.margin.scaling import Scaled
 from companion.solvers.margin.witness import is_witness
-from companion.solvers.residue import precision_of
 
 _SMALL = 100  # points. Fewer are cheap to solve again
 _FEW = 200  # points. So few gain little from the Gram matrix, and lose much if they prove inseparable
