@@ -100,11 +100,11 @@ def against_small_p(workload, grid, huge, **options):
     return Row(f"{workload} at p = 10⁹", "itself at the usual p", ours, theirs, "0.83×")
 
 
-def first_call(cache):
-    """A new process, which keeps its compiled kernels in `cache`."""
-    subprocess.run(
-        [sys.executable, "-c", FIRST_CALL], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
-    )
+def first_call(*emptied):
+    """A new process, in which each of these environment variables names an empty cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | dict.fromkeys(emptied, cache) | {"PYTHONDONTWRITEBYTECODE": ""}
+        subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
 
 
 def rows():
@@ -138,7 +138,10 @@ def rows():
     ]:
         yield Row(f"{workload}, two workers", "one worker", *race(partial(call, workers=2), call), "1.7×")
 
-    with tempfile.TemporaryDirectory() as cache:
-        for state, target in [("uncached", "6 s"), ("cached", "2 s")]:
-            (seconds,) = race(partial(first_call, cache), repeats=1 if state == "uncached" else 3)
-            yield Row(f"Import and a first simulation, {state}", "", seconds, target=target)
+    for state, emptied, target in [
+        ("uncached and without bytecode", ["NUMBA_CACHE_DIR", "PYTHONPYCACHEPREFIX"], "6 s"),
+        ("uncached", ["NUMBA_CACHE_DIR"], "6 s"),
+        ("cached", [], "2 s"),
+    ]:
+        (seconds,) = race(partial(first_call, *emptied), repeats=3)
+        yield Row(f"Import and a first simulation, {state}", "", seconds, target=target)
