@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+import companion
 from companion._checks import Floats, finite_array, number
 from companion._memory import room_for
 from companion.relu.checks import LARGEST_RIDGE, matching_rows, scale, vector
@@ -42,12 +43,6 @@ class Risk:
     misspecification: float
     rank: int
     interpolates: bool
-
-
-def _least_squares(Z: Floats, y: Floats) -> Floats:
-    from companion.solvers import min_norm  # here, so that simulations start without the solvers
-
-    return min_norm(Z, y, exact=True).coef
 
 
 def decompose_risk(
@@ -97,9 +92,10 @@ def decompose_risk(
         raise ValueError(f"Z_clean must have the shape of Z, {train.shape}, but it has {clean.shape}")
     noise, ridge = scale("label_noise", label_noise), number("ridge", ridge, low=0, high=LARGEST_RIDGE)
     room_for(1, 8.0 * (4 * n * s + 2 * m * min(n, s)), f"Z of shape {train.shape} with {m} rows of Z_test")
-    coef = (
-        _least_squares(test, truth) if best_coef is None else vector("best_coef", best_coef, s, "column of Z")
-    )
+    if best_coef is None:
+        coef = companion.min_norm(test, truth, exact=True).coef
+    else:
+        coef = vector("best_coef", best_coef, s, "column of Z")
 
     fit = fit_from_features(CPU, train[None], test[None], ridge)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+import companion
 from companion._checks import Floats
 from companion.gaussian.sampler import svm
 from companion.gaussian.sampler.columns import SpecialColumns
@@ -96,9 +97,7 @@ def _fit_svm(streams: Stream, trials: Trials) -> None:
         )
         room = min(4 * room, n)
     if outcome == svm.IMPRECISE:
-        from companion.solvers import PrecisionError  # here, so that simulations start without the solvers
-
-        raise PrecisionError("float64 cannot tell which points are support vectors")
+        raise companion.PrecisionError("float64 cannot tell which points are support vectors")
 
 
 def _svm_on_whole_data(streams: Stream, trials: Trials, k: int, labels: Floats | None) -> Fits:

@@ -1,7 +1,6 @@
 """The same classifiers on data sets that were drawn in full.
 
-The solvers are imported where they are used, since most simulations draw no data set and start sooner
-without them.
+The solvers are loaded on first use, since most simulations draw no data set and start sooner without them.
 """
 
 import math
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+import companion
 from companion._checks import Floats
 from companion._jit import kernel
 from companion._linalg.vectors import add_multiple, dot
@@ -37,12 +37,10 @@ class _DataSets(NamedTuple):
 
     def svm(self, X: Floats, y: Floats) -> "MaxMarginFit | None":
         """The SVM of one data set, or None if it is not separable."""
-        from companion.solvers import NotSeparableError, max_margin
-
         checkpoint()
         try:
-            return max_margin(X, y, fit_intercept=self.fit_intercept, exact=True)
-        except NotSeparableError:
+            return companion.max_margin(X, y, fit_intercept=self.fit_intercept, exact=True)
+        except companion.NotSeparableError:
             return None
 
     def rules(self, weights: Floats, intercept: Floats) -> Rules:
