@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_EPS = float(np.finfo(np.float64).eps)
+EPS = float(np.finfo(np.float64).eps)
 _WHOLE_TOLERANCE = 1e-14  # relative: a power taken through logarithms is off by some ten roundings
 
 
@@ -134,7 +134,7 @@ def precision_of(X: Any) -> float:
     """The relative spacing of the numbers in X as the user holds it: for a frame, in its coarsest column."""
     dtype = getattr(X, "dtype", None)
     if dtype is np.dtype(np.float64):
-        return _EPS
+        return EPS
     types = set(getattr(X, "dtypes", ())) if dtype is None else {dtype}
     names = " ".join(map(str, types)).lower()  # NumPy, pandas and Arrow agree on little but the name
     short = np.float16 if "float16" in names else np.float32 if "float32" in names else np.float64

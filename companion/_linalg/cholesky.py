@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.vectors import add_multiple, dot
 
-ROUNDING = 4 * float(np.finfo(np.float64).eps)
+ROUNDING = 4 * EPS
 
 
 @kernel(vectorize=True, allocates=False)

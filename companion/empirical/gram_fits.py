@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import inner_kernel, kernel
 from companion._linalg.arrays import frozen
 from companion._linalg.cholesky import extend_factor, solve_factored
 from companion._linalg.tiles import add_outer
 from companion._linalg.vectors import ZERO, dot
-from companion.solvers.data import EPS
 from companion.solvers.margin.active_factors import Indices
 from companion.solvers.margin.joint_dual import JointProblem, pose
 from companion.solvers.margin.joint_run import solve_small

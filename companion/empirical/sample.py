@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from companion._checks import Floats, check_unambiguous, choice, finite_array, flag, precision_of
+from companion._checks import EPS, Floats, check_unambiguous, choice, finite_array, flag, precision_of
 from companion._linalg.arrays import frozen
-from companion.solvers.data import EPS, read_numbers, read_points
+from companion.solvers.data import read_numbers, read_points
 from companion.solvers.factor import Kernel, factor_kernel, kernel_matrix, rescale_points, row_gram
 
 _FEWEST_ROWS = 3  # a ridge is tuned on two rows while a third is left out

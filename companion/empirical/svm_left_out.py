@@ -10,13 +10,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.vectors import dot
 from companion.empirical.fits import classify, coded
 from companion.empirical.ridge_left_out import Directions
 from companion.empirical.sample import Sample
-from companion.solvers.data import EPS
 from companion.solvers.margin.active_factors import Indices
 from companion.solvers.margin.joint_dual import (
     SPARE,

@@ -9,14 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from companion._checks import Floats, count, finite_array, number, precision_of
+from companion._checks import EPS, Floats, count, finite_array, number, precision_of
 from companion._memory import room_for
 from companion.gaussian.decay import count_above, group_decay, group_values
 from companion.gaussian.runs import Listed, Runs, read_only, require_length, runs_of
 
 VARIANCES = {"low": 1e-60, "high": 1e60}  # for the largest: far from overflow in every product that follows
 MAX_DISTINCT = 10**8  # variances that a decaying spectrum writes out one by one
-_EPSILON = np.finfo(float).eps
 
 
 def _check_variances(name: str, values: Floats) -> None:
@@ -26,7 +25,7 @@ def _check_variances(name: str, values: Floats) -> None:
 
 def _rounding(given: Any, size: int) -> float:
     """The error, relative to the largest, of the `size` eigenvalues of a matrix held in the `given` type."""
-    return 4 * max(precision_of(given), size * _EPSILON)  # of its type, and of `eigh`
+    return 4 * max(precision_of(given), size * EPS)  # of its type, and of `eigh`
 
 
 def _without_residue(eigenvalues: Floats, rounding: float) -> Floats:
@@ -305,7 +304,7 @@ class Matrix:
                 f"covariance must be a symmetric matrix, and this one of shape {values.shape} is not"
             )
         variances, axes = np.linalg.eigh(values)
-        if variances[0] <= 4 * _EPSILON * variances[-1]:  # singular to rounding, or worse
+        if variances[0] <= 4 * EPS * variances[-1]:  # singular to rounding, or worse
             variances = _without_residue(variances, rounding)
         if variances[0] < 0:
             raise ValueError(

@@ -12,18 +12,17 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion.relu.devices import Array, Device, Mask
 from companion.relu.panels import Cholesky, attempt, product
 
 TOLERANCE = 1e-4  # on the relative error of every result
-_EPSILON = float(np.finfo(np.float64).eps)
 # Limits on the inverse of a Gram matrix scaled to a unit diagonal. Times epsilon, that is the relative error.
 _PRECISE_INVERSE = 1e7
 _ACCURATE_INVERSE = 1e9
 _USABLE_INVERSE = 1e13
 _ACCURATE_CONDITION = 1e10  # the same for an eigendecomposition, whose error follows the largest eigenvalue
-_KERNEL_ROUNDING = 16 * _EPSILON  # of the largest eigenvalue: what rounding in a kernel's entries can leave
+_KERNEL_ROUNDING = 16 * EPS  # of the largest eigenvalue: what rounding in a kernel's entries can leave
 _SAFE_SQUARE = 1e100  # a row's squared length within this factor of one is far from overflow and underflow
 _PROBES = 4
 _SPREAD = 8  # times its estimate. Under very heavy tails, the rounding of predictions reaches five times
@@ -68,7 +67,7 @@ class Fit:
         """
         if self.condition is None:
             return self.serves
-        share = _SPREAD * _EPSILON * np.where(self.serves, self.condition, 0)
+        share = _SPREAD * EPS * np.where(self.serves, self.condition, 0)
         rounding, errors = share**2 * self.device.to_host(size), self.device.to_host(errors)
         return self.serves & ~(rounding[:, None] > (TOLERANCE / 2) ** 2 * errors).any(axis=(0, 2))
 
@@ -198,7 +197,7 @@ def fits_from_factor(
     `width` is the number of columns of Z, which sets the rounding level below which a singular value is 0.
     """
     xp, waiting = device.xp, np.ones(factor.shape[0], dtype=bool)
-    cutoff = 4 * _EPSILON * max(factor.shape[2], math.sqrt(width))
+    cutoff = 4 * EPS * max(factor.shape[2], math.sqrt(width))
     if ridges == (0,) and (fit := _by_elimination(device, factor, cross, cutoff)):
         waiting = ~fit.serves
         yield fit

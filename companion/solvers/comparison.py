@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from companion._checks import Floats, check_unambiguous
-from companion.solvers.data import EPS, read_numbers, read_points
+from companion._checks import EPS, Floats, check_unambiguous
+from companion.solvers.data import read_numbers, read_points
 from companion.solvers.least_squares import MinNormFit, min_norm
 from companion.solvers.margin import MaxMarginFit, max_margin
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack, qr, solve_triangular
 from scipy.sparse import issparse
 
-from companion._checks import Floats, finite_array, precision_of
+from companion._checks import EPS, Floats, finite_array, precision_of
 from companion._jit import kernel as compiled
 from companion._linalg.arrays import frozen
 from companion._linalg.gram import blas_gram, is_small, small_gram
-from companion.solvers.data import EPS, SINGLE_EPS, binary_scale, read_numbers, read_points, rescale
+from companion.solvers.data import SINGLE_EPS, binary_scale, read_numbers, read_points, rescale
 from companion.solvers.residue import residue_columns, rounding_level
 from companion.solvers.sparse import sparse_gram, to_dense, used_columns
 

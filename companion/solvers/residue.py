@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.linalg import qr
 from scipy.sparse import issparse
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.arrays import frozen
-from companion.solvers.data import EPS, largest_bits
+from companion.solvers.data import largest_bits
 
 Mask = NDArray[np.bool_]
 

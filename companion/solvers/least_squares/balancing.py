@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.vectors import add_multiple, dot
-from companion.solvers.data import EPS, SINGLE_EPS, largest_bits, power_of_two_below
+from companion.solvers.data import SINGLE_EPS, largest_bits, power_of_two_below
 from companion.solvers.least_squares.centring import Regression
 from companion.solvers.residue import above_cliff, rounding_level
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from companion._checks import Floats, finite_array, flag, number
-from companion.solvers.data import EPS, read_weights
+from companion._checks import EPS, Floats, finite_array, flag, number
+from companion.solvers.data import read_weights
 from companion.solvers.factor import Kernel, factor_kernel, gram_noise, kernel_matrix
 from companion.solvers.least_squares.centring import Weighting
 from companion.solvers.least_squares.normal_equations import LEAST_EIGENVALUE, WORST_FIT, least_eigenvalue

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.cholesky import extend_factor, lapack_factor, solve_factored
 from companion._linalg.gram import blas_gram, is_small, small_gram
 from companion._linalg.tiles import combine, multiply
 from companion._linalg.vectors import ZERO, add_multiple, dot
-from companion.solvers.data import EPS
 from companion.solvers.factor import probe_entry
 from companion.solvers.least_squares.centring import Regression
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._linalg.arrays import frozen
 from companion._linalg.compensated import residual
-from companion.solvers.data import EPS, binary_scale
+from companion.solvers.data import binary_scale
 from companion.solvers.least_squares.balancing import Balance
 from companion.solvers.least_squares.centring import Regression
 from companion.solvers.least_squares.normal_equations import Answer, smaller_gram, solve_normal_equations

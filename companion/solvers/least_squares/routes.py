@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._linalg.arrays import frozen
 from companion._linalg.compensated import residual
 from companion._threads import single_blas_thread
-from companion.solvers.data import EPS
 from companion.solvers.errors import PrecisionError
 from companion.solvers.least_squares.balancing import Balance, balance
 from companion.solvers.least_squares.centring import Regression, Weighting, plain_problem

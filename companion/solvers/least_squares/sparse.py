@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator
 
-from companion._checks import Floats
-from companion.solvers.data import EPS, binary_scale
+from companion._checks import EPS, Floats
+from companion.solvers.data import binary_scale
 from companion.solvers.factor import pivoted_factor, probe
 from companion.solvers.least_squares.centring import Centring, Regression, Weighting
 from companion.solvers.least_squares.normal_equations import (

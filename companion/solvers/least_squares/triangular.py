@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.arrays import frozen
 from companion._linalg.cholesky import solve_factored
 from companion._linalg.vectors import dot
-from companion.solvers.data import EPS
 from companion.solvers.factor import probe_entry
 from companion.solvers.least_squares.balancing import Balance
 from companion.solvers.least_squares.centring import Regression

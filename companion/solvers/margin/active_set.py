@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.compensated import residual
-from companion.solvers.data import EPS
 from companion.solvers.margin.active_factors import Factors, Indices, correction, drop
 from companion.solvers.margin.active_steps import SATISFIED, UNFINISHED, advance
 from companion.solvers.margin.optimality import GOAL, GOOD_ENOUGH, ROUNDING, Candidate, measure

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import inner_kernel, kernel
 from companion._linalg.tiles import multiply
 from companion._linalg.vectors import add_multiple, dot
-from companion.solvers.data import EPS
 from companion.solvers.margin.active_factors import Factors, Indices, complete_step, drop, project_out
 from companion.solvers.margin.optimality import GOAL
 

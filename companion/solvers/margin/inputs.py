@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._linalg.arrays import frozen
-from companion.solvers.data import EPS, binary_scale
+from companion.solvers.data import binary_scale
 from companion.solvers.errors import NotSeparableError, PrecisionError
 from companion.solvers.factor import factor_rows
 from companion.solvers.margin.optimality import TOLERANCE

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.compensated import residual
 from companion._linalg.tiles import multiply
 from companion._linalg.vectors import add_multiple, dot
-from companion.solvers.data import EPS
 
 TOLERANCE = 1e-9  # the relative error in the optimality conditions that an answer may have
 GOAL = 1e-13  # an answer is refined until it is this good, or stops improving

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from companion._checks import Floats
+from companion._checks import EPS, Floats
 from companion._jit import kernel
 from companion._linalg.compensated import accurate_sum, subtract_rows
 from companion._linalg.vectors import add_multiple, dot
-from companion.solvers.data import EPS, power_of_two_below
+from companion.solvers.data import power_of_two_below
 from companion.solvers.margin.active_factors import Factors, Indices, correction
 from companion.solvers.margin.pool import constraint_rows
 
