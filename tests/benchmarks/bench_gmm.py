@@ -1,9 +1,5 @@
 """Gaussian mixtures, on one core unless a row says otherwise."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from itertools import product
 
@@ -15,7 +11,7 @@ from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from companion import gmm
-from tests.benchmarks.harness import Row, race
+from tests.benchmarks.harness import Row, race, run_process
 
 SVM_SWEEP = {"n": [25, 50, 75, 100, 125], "p": [1500], "snr": [15, 60, 135]}
 LS_SWEEP = {"n": [100], "p": list(range(150, 3001, 150)), "snr": [3, 5, 8, 10]}
@@ -100,13 +96,6 @@ def against_small_p(workload, grid, huge, **options):
     return Row(f"{workload} at p = 10⁹", "itself at the usual p", ours, theirs, "0.83×")
 
 
-def first_call(*emptied):
-    """A new process, in which each of these environment variables names an empty cache."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | dict.fromkeys(emptied, cache) | {"PYTHONDONTWRITEBYTECODE": ""}
-        subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
-
-
 def rows():
     with threadpool_limits(1):
         yield against_plain("SVM sweep", "130×", SVM_SWEEP, "svm", plain_trials=20)
@@ -143,5 +132,5 @@ def rows():
         ("uncached", ["NUMBA_CACHE_DIR"], "6 s"),
         ("cached", [], "2 s"),
     ]:
-        (seconds,) = race(partial(first_call, *emptied), repeats=3)
+        (seconds,) = race(partial(run_process, FIRST_CALL, *emptied), repeats=3)
         yield Row(f"Import and a first simulation, {state}", "", seconds, target=target)

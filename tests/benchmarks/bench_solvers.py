@@ -4,11 +4,7 @@ Each `max_margin` row names the fastest peer whose weights agree with the verifi
 get the better formulation for the shape: the dual on the Gram matrix if wide, and the primal if tall.
 """
 
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from functools import partial
@@ -24,7 +20,7 @@ from sklearn.svm import LinearSVC
 
 from companion import NotSeparableError, max_margin
 from companion.solvers import joint_max_margin
-from tests.benchmarks.harness import Row, race
+from tests.benchmarks.harness import Row, race, run_process
 from tests.solvers.problems import mixture
 
 # n, p and the distance of each class's mean from the origin. Far means leave few support vectors.
@@ -155,11 +151,9 @@ def joint_row():
 
 
 def first_call_rows():
-    with tempfile.TemporaryDirectory() as cache:
-        command, environment = [sys.executable, "-c", FIRST_CALL], os.environ | {"NUMBA_CACHE_DIR": cache}
-        for state, target in [("uncached", "6 s"), ("cached", "2 s")]:
-            _, seconds = timed(partial(subprocess.run, command, env=environment, check=True))
-            yield Row(f"Import and a first `max_margin`, {state}", "", seconds, target=target)
+    for state, emptied, target in [("uncached", ["NUMBA_CACHE_DIR"], "6 s"), ("cached", [], "2 s")]:
+        (seconds,) = race(partial(run_process, FIRST_CALL, *emptied), repeats=3)
+        yield Row(f"Import and a first `max_margin`, {state}", "", seconds, target=target)
 
 
 def rows():

@@ -4,8 +4,6 @@ Workers are warm on both sides, except in the rows on a new process.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -22,7 +20,7 @@ from joblib import Parallel, delayed
 from companion import open_store, sweep
 from companion.montecarlo import Study, run
 from companion.montecarlo.agreement import Checks
-from tests.benchmarks.harness import Row, race
+from tests.benchmarks.harness import Row, race, run_process
 
 KEEP_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}  # as the manual advises
 FIRST_SIMULATION = "from companion import gmm; gmm.simulate(n=20, p=100, snr=3, trials=10, rng=0)"
@@ -165,10 +163,7 @@ def few_slow_trials(folder):
 
 
 def new_process():
-    calls = (
-        partial(subprocess.run, [sys.executable, "-c", code], check=True)
-        for code in (FIRST_SIMULATION, LIBRARIES)
-    )
+    calls = (partial(run_process, code) for code in (FIRST_SIMULATION, LIBRARIES))
     yield Row("Import and a first simulation", "starting Numba and xarray", *race(*calls), target="under 2 s")
 
 

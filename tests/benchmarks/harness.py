@@ -1,5 +1,9 @@
 """Timing and reporting shared by the benchmarks. A module here yields `Row`s from `rows()`."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import dataclass
 
@@ -30,3 +34,10 @@ def race(*calls, repeats=5, budget=6.0):
         if finished >= 2 and time.perf_counter() - began > budget:
             break
     return best
+
+
+def run_process(code, *emptied):
+    """Run `code` in a new interpreter, in which each of these environment variables names an empty cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | dict.fromkeys(emptied, cache) | {"PYTHONDONTWRITEBYTECODE": ""}
+        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
